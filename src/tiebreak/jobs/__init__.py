@@ -1,0 +1,1 @@
+"""One resumable map over rows, in this process or on Ray, and the four jobs that use it."""

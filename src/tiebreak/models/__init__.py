@@ -1,0 +1,28 @@
+"""Local and remote models behind one protocol."""
+
+from collections.abc import Callable
+
+from tiebreak.models.protocol import Model
+
+ModelLike = str | Model | Callable[..., str]
+
+
+def open_model(model: ModelLike) -> Model:
+    """The model that a MODEL argument names. Its weights are not loaded until they are needed."""
+    from tiebreak.models.function import FunctionModel, import_function
+    from tiebreak.models.spec import is_endpoint
+
+    if isinstance(model, Model):
+        return model
+    if callable(model):
+        return FunctionModel(model)
+    model = str(model)
+    if model.startswith("python:"):
+        return FunctionModel(import_function(model.removeprefix("python:")))
+    if is_endpoint(model):
+        from tiebreak.models.remote import open_endpoint
+
+        return open_endpoint(model)
+    from tiebreak.models.local import LocalModel
+
+    return LocalModel(model)

@@ -1,0 +1,203 @@
+"""A transformers causal model in this process. Nothing heavy is imported or loaded until a result is needed."""
+
+import threading
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiebreak.errors import ModelError
+from tiebreak.models.protocol import Chat, Decoding, Exchange, Failure, LogOdds, Model, Reply
+from tiebreak.models.spec import LocalSpec, Weights
+from tiebreak.models.tree import Tokens
+from tiebreak.progress import log
+from tiebreak.records.digest import digest
+
+if TYPE_CHECKING:
+    from tiebreak.models.chat import ChatEncoder
+    from tiebreak.models.engine import Engine, Output
+
+EXACT_ENDING = 12
+"""Tokens before a verdict that are computed without rounding: the letters, and the chat template's closing."""
+PROBE_DEPTH = 2 / 3
+"""States about this far up say most about whether an answer is right."""
+
+# Passes attach hooks and switch adapters on shared modules, and would only compete for the same cores.
+_ONE_AT_A_TIME = threading.RLock()
+_OPEN: "WeakSet[LocalModel]" = WeakSet()
+
+
+class LocalModel(Model):
+    is_local = True
+
+    def __init__(self, text: str) -> None:
+        self.spec = LocalSpec.parse(text)
+        super().__init__(self.spec.location)
+        self.weights = Weights.resolve(self.spec.location)
+        self.adapter = Weights.resolve(self.spec.adapter, "adapter_config.json") if self.spec.adapter else None
+        self._base = (self.weights, self.spec.model_copy(update={"adapter": None}))
+        self._engine: Engine | None = None
+        _OPEN.add(self)
+
+    @property
+    def pinned(self) -> str:
+        """A MODEL argument that names these very weights."""
+        options = self.spec.model_dump(exclude_defaults=True, exclude={"location", "device"})
+        options |= {"adapter": self.adapter} if self.adapter else {}
+        return ",".join([str(self.weights), *(f"{name}={value}" for name, value in options.items())])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        adapter = self.adapter and self.adapter.fingerprint
+        return digest(self.weights.fingerprint, adapter, self.spec.nf4, self.spec.precision, self.spec.context)
+
+    @cached_property
+    def encoder(self) -> "ChatEncoder":
+        from tiebreak.models.chat import ChatEncoder
+        from tiebreak.models.loading import load_tokenizer
+
+        return ChatEncoder(load_tokenizer(self.weights))
+
+    @property
+    def engine(self) -> "Engine":
+        """The loaded base, with this model's adapter switched on."""
+        if self._engine is None:
+            self._load()
+        assert self._engine is not None
+        network = self._engine.network
+        if self.adapter:
+            network.enable_adapters()
+            network.set_adapter(digest(str(self.adapter)))
+        elif getattr(network, "peft_config", None):
+            network.disable_adapters()
+        self._engine.usage = self.usage
+        return self._engine
+
+    def _load(self) -> None:
+        """Load the base once for every open model that differs from this one only by its adapter."""
+        from tiebreak.models import kernels, loading, tuning
+        from tiebreak.models.engine import Engine
+
+        log.info("Loading %s", self.name)
+        family = [model for model in {self, *_OPEN} if model._engine is None and model._base == self._base]
+        device, exact = loading.choose_device(self.spec.device), self.spec.precision == "float32"
+        as_stored = device.type == "cpu" and kernels.has_onednn() and not self.spec.nf4
+        dtype = "auto" if as_stored else "float32" if exact else loading.fast_dtype(device)
+        network = loading.load_causal(self.weights, self.spec, dtype)
+        for adapter in {model.adapter for model in family if model.adapter}:
+            loading.add_adapter(network, adapter, digest(str(adapter)))
+        engine = Engine(network, self.spec.token_budget)
+        precision = tuning.tune(engine, self.encoder.text(tuning.PROBE), bfloat16=not exact)
+        log.info("%s: %s precision on %s, prefix sharing: %s", self.name, precision, device, engine.sharing)
+        for model in family:
+            model._engine = engine
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        _OPEN.add(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_engine": None}
+
+    @cached_property
+    def _labels(self) -> list[tuple[int, int]]:
+        return self.encoder.label_ids()
+
+    def log_odds(self, chats: Sequence[Chat]) -> list[LogOdds | Failure]:
+        import torch
+
+        from tiebreak.models.engine import Read
+
+        with _ONE_AT_A_TIME:
+            engine = self.engine
+            prompts = [self._fitting(prompt, engine.config) for prompt in self.encoder.prompts(chats)]
+            labels = torch.tensor(self._labels).view(1, -1)
+            reads = [Read(prompt, len(prompt) - 1, EXACT_ENDING) for prompt in prompts if not isinstance(prompt, Failure)]
+            outputs = iter(engine.run(reads, lambda _: labels))
+        return [prompt if isinstance(prompt, Failure) else _log_odds(next(outputs)) for prompt in prompts]
+
+    def loss(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
+        outputs = self._read_replies(exchanges, states=False)
+        return [output if isinstance(output, Failure) else -float(output.log_probs[:-1].mean()) for output in outputs]
+
+    def profile(self, exchanges: Sequence[Exchange]) -> list[NDArray[np.float32] | Failure]:
+        outputs = self._read_replies(exchanges, states=True)
+        return [output if isinstance(output, Failure) else _profile(output) for output in outputs]
+
+    def _read_replies(self, exchanges: Sequence[Exchange], *, states: bool) -> "list[Output | Failure]":
+        """Outputs from the prompt's last token to the reply's last. That last one predicts nothing."""
+        import torch
+
+        from tiebreak.models.engine import Read
+
+        reads: list[Read | Failure] = []
+        with _ONE_AT_A_TIME:
+            engine = self.engine
+            for prompt, (_, reply) in zip(self.encoder.prompts([chat for chat, _ in exchanges]), exchanges, strict=True):
+                if isinstance(prompt, Failure):
+                    reads.append(prompt)
+                    continue
+                whole = self._fitting(np.concatenate([prompt, self.encoder.text(reply or "\n")]), engine.config)
+                reads.append(whole if isinstance(whole, Failure) else Read(whole, len(prompt) - 1))
+            if states and engine.layers is None:
+                raise ModelError(f"cannot find the layers of {self.name}, so it cannot be probed")
+            outputs = engine.run(
+                [read for read in reads if isinstance(read, Read)],
+                lambda read: torch.from_numpy(np.roll(read.tokens, -1)[read.start :, None]),
+                int(PROBE_DEPTH * (engine.config.num_hidden_layers - 1)) if states else None,
+            )
+        remaining = iter(outputs)
+        return [read if isinstance(read, Failure) else next(remaining) for read in reads]
+
+    def _fitting(self, tokens: Tokens | Failure, config: Any, room: int = 0) -> Tokens | Failure:
+        limit = min(self.spec.context or np.inf, getattr(config, "max_position_embeddings", None) or np.inf)
+        if isinstance(tokens, Failure) or len(tokens) + room <= limit:
+            return tokens
+        return Failure("too_long", f"{len(tokens) + room:,} tokens do not fit the {limit:,} of {self.name}")
+
+    def generate(self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int]) -> list[Reply | Failure]:
+        from tiebreak.models.sampling import sample
+
+        with _ONE_AT_A_TIME:
+            engine, tokenizer = self.engine, self.encoder.tokenizer
+            network, engine.rounding.exact = engine.network, None
+            ends = np.ravel(network.generation_config.eos_token_id).tolist()
+            stops = {token for token in (*ends, tokenizer.eos_token_id) if token is not None}
+            prompts = [self._fitting(prompt, engine.config, decoding.max_tokens) for prompt in self.encoder.prompts(chats)]
+            asked = {index: prompt for index, prompt in enumerate(prompts) if not isinstance(prompt, Failure)}
+            seeds = [seeds[index] for index in asked]
+            start = time.monotonic()
+            new = iter(sample(network, list(asked.values()), seeds, decoding, stops, self.spec.token_budget))
+            seconds = round((time.monotonic() - start) / max(1, len(asked)), 4)
+
+        def reply(prompt: Tokens, tokens: list[int]) -> Reply:
+            self.usage.calls += 1
+            self.usage.tokens += len(prompt) + len(tokens)
+            stopped = tokens[-1] in stops
+            text = tokenizer.decode(tokens[:-1] if stopped else tokens, skip_special_tokens=True)
+            return Reply(text, "stop" if stopped else "length", len(prompt), len(tokens), seconds)
+
+        return [prompt if isinstance(prompt, Failure) else reply(prompt, next(new)) for prompt in prompts]
+
+
+def _log_odds(output: "Output") -> LogOdds | Failure:
+    """Reads the spelling of the labels that the model prefers."""
+    pairs = output.log_probs.view(-1, 2)
+    if not pairs.isfinite().all():
+        return Failure("error", "the model gave a probability that is not a number")
+    masses = pairs.exp().sum(1)
+    a, b = pairs[masses.argmax()].tolist()
+    return LogOdds(a - b, float(masses.max()))
+
+
+def _profile(output: "Output") -> NDArray[np.float32]:
+    assert output.states is not None
+    losses, states = -output.log_probs[:-1, 0].numpy(), output.states.numpy()
+    ending, worst = losses[-16:], np.sort(losses)[-max(1, len(losses) // 10) :]
+    statistics = [losses.mean(), np.log1p(losses.sum()), losses.std(), worst.mean(), ending.mean(), ending.max()]
+    states = states / np.linalg.norm(states, axis=1, keepdims=True)
+    return np.concatenate([statistics, states.mean(0), states[-16:].mean(0)]).astype(np.float32)

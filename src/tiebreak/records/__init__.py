@@ -1,0 +1,1 @@
+"""The record, the pick, and the files they are read from and written to."""

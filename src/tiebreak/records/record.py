@@ -1,0 +1,180 @@
+"""One question with its candidate answers, and the pick made from them."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Collection
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from tiebreak.errors import InputError
+from tiebreak.records.digest import digest
+
+MOST_CANDIDATES = 1024
+TRUE_WORDS = {"true", "t", "yes", "y", "1", "1.0", "1,0", "correct", "pass", "passed"}
+FALSE_WORDS = {"false", "f", "no", "n", "0", "0.0", "0,0", "incorrect", "wrong", "fail", "failed"}
+MISSING_WORDS = {"", "null", "none", "nan", "na", "n/a"}
+
+Prompt = str | list[dict[str, Any]]
+Reason = Literal["unanimous", "agreed", "chosen", "fallback", "too_long", "error"]
+
+
+def parse_label(value: Any) -> bool | None:
+    if value is None or isinstance(value, bool):
+        return value
+    word = str(value).strip().lower()
+    if word not in TRUE_WORDS and word not in FALSE_WORDS and word not in MISSING_WORDS:
+        raise ValueError(f"{str(value)[:40]!r} is not clearly true or false; use true, false, or null for not graded")
+    return None if word in MISSING_WORDS else word in TRUE_WORDS
+
+
+def _name(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+
+
+class Candidate(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    lineage: Name | None = None
+    text: str
+    correct: Annotated[bool | None, BeforeValidator(parse_label)] = None
+    """None means not graded, which is not the same as wrong."""
+    scores: dict[str, float | None] = Field(default_factory=dict)
+    finish_reason: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+
+    @field_validator("scores", mode="wrap")
+    @classmethod
+    def _missing_scores(cls, value: Any, validate: Any) -> dict[str, float | None]:
+        scores = validate({} if value is None else value)
+        return {name: score if score is not None and math.isfinite(score) else None for name, score in scores.items()}
+
+
+class Record(BaseModel):
+    """Unknown fields are kept, here and on candidates, and written back out."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str | int | None = None
+    prompt: Prompt
+    draft: str | None = None
+    source: Name | None = None
+    domain: Name | None = None
+    assessor: str | None = None
+    gold: Any = None
+    preamble: str | None = None
+    tests: str | list[str] | None = None
+    candidates: list[Candidate] = Field(default_factory=list, max_length=MOST_CANDIDATES)
+
+    @field_validator("prompt", mode="before")
+    @classmethod
+    def _text_or_messages(cls, value: Any) -> Any:
+        is_chat = isinstance(value, list) and value and all(isinstance(m, dict) and "role" in m for m in value)
+        if not is_chat and not isinstance(value, str):
+            raise ValueError("give a string, or a list of chat messages that each have a role")
+        return value
+
+    @classmethod
+    def parse(cls, data: Any, where: str) -> "Record":
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise InputError(f"{where}: {explain(error)}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+    def lineages(self) -> list[str]:
+        """Each candidate's lineage. One with no name is named by its place in the row."""
+        return [candidate.lineage or f"candidate-{place}" for place, candidate in enumerate(self.candidates, 1)]
+
+    def question_key(self) -> str:
+        """The same for copies of a prompt that differ only in case or spacing. With no prompt, the id stands in."""
+        text = unicodedata.normalize("NFKC", prompt_text(self.prompt)).casefold()
+        return digest("".join(text.split()) or [str(self.id)])[:16]
+
+    def only(self, lineages: Collection[str] | None) -> "Record":
+        if lineages is None:
+            return self
+        named = zip(self.lineages(), self.candidates, strict=True)
+        return self.with_candidates([c.model_copy(update={"lineage": name}) for name, c in named if name in lineages])
+
+    def extra(self, name: str) -> Any:
+        return (self.model_extra or {}).get(name)
+
+    def with_candidates(self, candidates: list[Candidate]) -> "Record":
+        return self.model_copy(update={"candidates": candidates})
+
+
+class Pick(BaseModel):
+    id: str | int | None
+    lineage: str | None
+    """None only when the row had no candidate to pick."""
+    text: str | None
+    reason: Reason
+    p_correct: float | None = None
+    risk: float | None = None
+    index: int | None = None
+    """The pick's place among the row's candidates, from 0."""
+    scores: list[float | None] = Field(default_factory=list)
+    """Each candidate's score, in the row's order."""
+    tool_calls: list[dict[str, Any]] | None = None
+    detail: str | None = None
+    """Why the default was kept, what failed, or what was missing."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(exclude={name for name in ("tool_calls", "detail") if getattr(self, name) is None})
+
+
+def explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    parts = [part for part in problem["loc"] if part != "str"]
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
+    if problem["type"] == "missing":
+        return f"field {field} is missing; add it"
+    if problem["type"] == "value_error":
+        return f"field {field}: {problem['ctx']['error']}" if field else str(problem["ctx"]["error"])
+    if problem["type"] == "too_long":
+        return f"field {field}: {problem['msg']}; split the row"
+    return f"field {field or '(the row)'}: {problem['msg'].lower()}, not {str(problem['input'])[:40]!r}; correct it"
+
+
+def content_text(content: Any) -> str:
+    """A message's content, which may be a list of parts, as text."""
+    if isinstance(content, list):
+        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        return "\n".join(part for part in parts if isinstance(part, str))
+    return "" if content is None else str(content)
+
+
+def calls_text(tool_calls: Any) -> str:
+    """Tool calls as text. Call ids are random, and key order and spacing mean nothing, so they are left out."""
+    lines = []
+    for call in tool_calls or ():
+        function = call.get("function") if isinstance(call, dict) else None
+        if not isinstance(function, dict):
+            function = {"arguments": {k: v for k, v in call.items() if k != "id"} if isinstance(call, dict) else call}
+        arguments = function.get("arguments")
+        try:
+            arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+        except (ValueError, RecursionError):
+            pass
+        lines.append(f"{function.get('name', '')}({json.dumps(arguments, sort_keys=True, ensure_ascii=False, default=str)})")
+    return "\n".join(lines)
+
+
+def prompt_text(prompt: Prompt) -> str:
+    if isinstance(prompt, str):
+        return prompt
+    texts = [content_text(message.get("content")) + calls_text(message.get("tool_calls")) for message in prompt]
+    if len(prompt) == 1:
+        return texts[0]
+    return "\n\n".join(f"{message['role']}: {text}" for message, text in zip(prompt, texts, strict=True))
+
+
+def prompt_messages(prompt: Prompt) -> list[dict[str, Any]]:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
