@@ -1,0 +1,1 @@
+"""Assessors and the sandbox: the only code that reads gold answers."""

@@ -13,9 +13,9 @@ from tiebreak.models.protocol import Chat, Decoding, Failure, Reply
 from tiebreak.records.digest import digest
 from tiebreak.records.reading import Data, PathLike, as_dataset
 from tiebreak.records.record import MOST_CANDIDATES, Candidate, Record, prompt_messages
-
-if TYPE_CHECKING:
-    from tiebreak.selection.selector import Selector
+from tiebreak.selection.opening import SelectorLike, open_selector
+from tiebreak.selection.question import Question
+from tiebreak.selection.selector import Selector
 
 REVISE = "That was a draft, and it may have mistakes. Check it, then write your complete, corrected answer."
 
@@ -26,7 +26,7 @@ def generate(
     *,
     n: int = 1,
     decoding: Decoding | None = None,
-    follow: "Selector | PathLike | None" = None,
+    follow: SelectorLike | None = None,
     ray: str | None = None,
 ) -> Run[Record]:
     """Bring each record up to `n` candidates from each lineage.
@@ -42,9 +42,7 @@ def generate(
         raise InputError("-n above 1 at temperature 0 would give copies of one answer; set --temperature")
     selector = None
     if follow is not None:
-        from tiebreak.selection.saved import as_selector
-
-        selector = as_selector(follow)
+        selector = open_selector(follow)
         selector.plan_for(lineages)
     return Run(Generate(lineages, n, decoding, selector), as_dataset(prompts), ray)
 
@@ -59,7 +57,7 @@ class Generate(Task[Record]):
     verb, result, batch_size = "Generating", Record, 64
     needs_candidates, worth_resuming = False, True
 
-    def __init__(self, lineages: Mapping[str, ModelLike], n: int, decoding: Decoding, selector: "Selector | None") -> None:
+    def __init__(self, lineages: Mapping[str, ModelLike], n: int, decoding: Decoding, selector: Selector | None) -> None:
         self.models = {name: open_model(model) for name, model in lineages.items()}
         self.n, self.decoding, self.selector = n, decoding, selector
         self.uses_local_model = any(model.is_local for model in self.models.values())
@@ -78,7 +76,7 @@ class Generate(Task[Record]):
             for name in self.selector.plan_for(self.models):
                 asked[name] += 1
                 self._ask(going, {name: asked[name]})
-                enough = self.selector.has_enough([self.selector.view(row) for row in going])
+                enough = self.selector.has_enough([Question.of(row) for row in going])
                 going = [row for row, stop in zip(going, enough, strict=True) if not stop]
         for row in rows:
             if not row.extra("errors"):
@@ -128,7 +126,7 @@ class Generate(Task[Record]):
                     known = {key: value for key, value in asdict(reply).items() if value is not None}
                     row.candidates.append(Candidate(lineage=name, **known))
 
-    def unfinished(self, result: Record) -> Record | None:
+    def unfinished(self, result: Record, record: Record) -> Record | None:
         return result if result.extra("errors") else None
 
     def tally(self, result: Record, summary: Summary) -> None:

@@ -27,6 +27,8 @@ class Summary:
     rows: int = 0
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    remarks: Counter[str] = field(default_factory=Counter)
+    """Rows on which something was missing."""
     attempted: int = 0
     failed: int = 0
     failures: Counter[str] = field(default_factory=Counter)
@@ -42,7 +44,8 @@ class Summary:
     def __str__(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items() if count)
         failures = [f"{count:,} failed: {cause}" for cause, count in self.failures.items()]
-        return "\n".join([f"{self.rows:,} questions: {counts}.", *failures, *self.notes])
+        remarks = [f"{count:,} questions: {remark}." for remark, count in self.remarks.most_common(MOST_DETAILS)]
+        return "\n".join([f"{self.rows:,} questions: {counts}.", *failures, *remarks, *self.notes])
 
 
 class Task(ABC, Generic[Result]):
@@ -68,10 +71,12 @@ class Task(ABC, Generic[Result]):
     @abstractmethod
     def tally(self, result: Result, summary: Summary) -> None: ...
 
-    def notes(self) -> list[str]:
-        return []
+    def conclude(self, summary: Summary) -> None:
+        """Add closing notes, or raise if nothing worked."""
+        if summary.attempted and summary.failed == summary.attempted:
+            raise ModelError(f"all {summary.failed:,} requests failed: {next(iter(summary.failures))}")
 
-    def unfinished(self, result: Result) -> Record | None:
+    def unfinished(self, result: Result, record: Record) -> Record | None:
         """The record to go on from, if an earlier run left this result with a failure worth another try."""
         return None
 
@@ -126,11 +131,10 @@ class Run(Generic[Result]):
                     task.tally(result, summary)
                     yield result
                 advance(batch.size)
-        summary.notes = [*self.dataset.notes, *summary.notes, *task.notes()]
+        summary.notes = list(self.dataset.notes)
         if unseen:
             raise InputError(f"no row has the lineage {min(unseen)!r}; the lineages are {', '.join(sorted(seen)[:20])}")
-        if summary.attempted and summary.failed == summary.attempted:
-            raise ModelError(f"all {summary.failed:,} requests failed: {next(iter(summary.failures))}")
+        task.conclude(summary)
 
 
 class _Batch(Generic[Result]):
@@ -146,7 +150,7 @@ class _Batch(Generic[Result]):
         for place, (key, record) in enumerate(zip(self._keys, records, strict=True)):
             if (stored := journal.get(key)) is None:
                 self.pending.append(record)
-            elif again := task.unfinished(result := task.result.model_validate(from_json(stored))):
+            elif again := task.unfinished(result := task.result.model_validate(from_json(stored)), record):
                 self.pending.append(again)
             else:
                 self._done[place] = result

@@ -1,8 +1,10 @@
 """A transformers causal model in this process. Nothing heavy is imported or loaded until a result is needed."""
 
+import sys
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -18,11 +20,14 @@ from tiebreak.progress import log
 from tiebreak.records.digest import digest
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from tiebreak.models.chat import ChatEncoder
-    from tiebreak.models.engine import Engine, Output
+    from tiebreak.models.engine import Engine, Output, Read
 
 EXACT_ENDING = 12
 """Tokens before a verdict that are computed without rounding: the letters, and the chat template's closing."""
+LOSS_STATISTICS = 6
 PROBE_DEPTH = 2 / 3
 """States about this far up say most about whether an answer is right."""
 
@@ -121,40 +126,50 @@ class LocalModel(Model):
         return [prompt if isinstance(prompt, Failure) else _log_odds(next(outputs)) for prompt in prompts]
 
     def loss(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
-        outputs = self._read_replies(exchanges, states=False)
-        return [output if isinstance(output, Failure) else -float(output.log_probs[:-1].mean()) for output in outputs]
-
-    def profile(self, exchanges: Sequence[Exchange]) -> list[NDArray[np.float32] | Failure]:
-        outputs = self._read_replies(exchanges, states=True)
-        return [output if isinstance(output, Failure) else _profile(output) for output in outputs]
-
-    def _read_replies(self, exchanges: Sequence[Exchange], *, states: bool) -> "list[Output | Failure]":
-        """Outputs from the prompt's last token to the reply's last. That last one predicts nothing."""
-        import torch
-
-        from tiebreak.models.engine import Read
-
-        reads: list[Read | Failure] = []
         with _ONE_AT_A_TIME:
             engine = self.engine
-            for prompt, (_, reply) in zip(self.encoder.prompts([chat for chat, _ in exchanges]), exchanges, strict=True):
-                if isinstance(prompt, Failure):
-                    reads.append(prompt)
-                    continue
-                whole = self._fitting(np.concatenate([prompt, self.encoder.text(reply or "\n")]), engine.config)
-                reads.append(whole if isinstance(whole, Failure) else Read(whole, len(prompt) - 1))
-            if states and engine.layers is None:
+            reads = [self._fitting_read(read, engine.config) for read in self._replies(exchanges)]
+            outputs = iter(engine.run([read for read in reads if not isinstance(read, Failure)], _next_tokens))
+        return [read if isinstance(read, Failure) else -float(next(outputs).log_probs[:-1].mean()) for read in reads]
+
+    def profile(self, exchanges: Sequence[Exchange], *, loss: bool = True) -> list[NDArray[np.float32] | Failure]:
+        """How each reply reads to the model: `LOSS_STATISTICS` numbers, then pooled middle-layer states.
+
+        Without `loss` those numbers are zero, and the pass stops at that layer. A long reply is read in windows.
+        """
+        with _ONE_AT_A_TIME:
+            engine = self.engine
+            if engine.layers is None:
                 raise ModelError(f"cannot find the layers of {self.name}, so it cannot be probed")
-            outputs = engine.run(
-                [read for read in reads if isinstance(read, Read)],
-                lambda read: torch.from_numpy(np.roll(read.tokens, -1)[read.start :, None]),
-                int(PROBE_DEPTH * (engine.config.num_hidden_layers - 1)) if states else None,
-            )
-        remaining = iter(outputs)
-        return [read if isinstance(read, Failure) else next(remaining) for read in reads]
+            reads, limit = self._replies(exchanges), self._limit(engine.config)
+            windows = [[] if isinstance(read, Failure) else _windows(read, limit) for read in reads]
+            targets = _next_tokens if loss else lambda read: _next_tokens(read)[:, :0]
+            layer = int(PROBE_DEPTH * (len(engine.layers) - 1))
+            outputs = iter(engine.run([window for parts in windows for window in parts], targets, layer))
+        return [
+            read if isinstance(read, Failure) else _profile([next(outputs) for _ in parts])
+            for read, parts in zip(reads, windows, strict=True)
+        ]
+
+    def _replies(self, exchanges: Sequence[Exchange]) -> "list[Read | Failure]":
+        """From the prompt's last token to the reply's last, which predicts nothing."""
+        from tiebreak.models.engine import Read
+
+        prompts = self.encoder.prompts([chat for chat, _ in exchanges])
+        return [
+            prompt if isinstance(prompt, Failure) else Read(np.append(prompt, self.encoder.text(reply or "\n")), len(prompt) - 1)
+            for prompt, (_, reply) in zip(prompts, exchanges, strict=True)
+        ]
+
+    def _fitting_read(self, read: "Read | Failure", config: Any) -> "Read | Failure":
+        tokens = read if isinstance(read, Failure) else self._fitting(read.tokens, config)
+        return tokens if isinstance(tokens, Failure) else read
+
+    def _limit(self, config: Any) -> int:
+        return min(self.spec.context or sys.maxsize, getattr(config, "max_position_embeddings", None) or sys.maxsize)
 
     def _fitting(self, tokens: Tokens | Failure, config: Any, room: int = 0) -> Tokens | Failure:
-        limit = min(self.spec.context or np.inf, getattr(config, "max_position_embeddings", None) or np.inf)
+        limit = self._limit(config)
         if isinstance(tokens, Failure) or len(tokens) + room <= limit:
             return tokens
         return Failure("too_long", f"{len(tokens) + room:,} tokens do not fit the {limit:,} of {self.name}")
@@ -194,10 +209,24 @@ def _log_odds(output: "Output") -> LogOdds | Failure:
     return LogOdds(a - b, float(masses.max()))
 
 
-def _profile(output: "Output") -> NDArray[np.float32]:
-    assert output.states is not None
-    losses, states = -output.log_probs[:-1, 0].numpy(), output.states.numpy()
-    ending, worst = losses[-16:], np.sort(losses)[-max(1, len(losses) // 10) :]
-    statistics = [losses.mean(), np.log1p(losses.sum()), losses.std(), worst.mean(), ending.mean(), ending.max()]
-    states = states / np.linalg.norm(states, axis=1, keepdims=True)
+def _next_tokens(read: "Read") -> "Tensor":
+    import torch
+
+    return torch.from_numpy(np.roll(read.tokens, -1)[read.start :, None])
+
+
+def _windows(read: "Read", limit: int) -> "list[Read]":
+    """Laid from the end, so the conclusion has as much before it as fits."""
+    spans = [(max(0, stop - limit), stop) for stop in range(len(read.tokens), read.start, -limit)]
+    return [replace(read, tokens=read.tokens[start:stop], start=max(0, read.start - start)) for start, stop in spans[::-1]]
+
+
+def _profile(outputs: "list[Output]") -> NDArray[np.float32]:
+    losses = -np.concatenate([output.log_probs[:-1].numpy().ravel() for output in outputs])
+    states = np.concatenate([output.states.numpy() for output in outputs if output.states is not None])
+    states /= np.linalg.norm(states, axis=1, keepdims=True)
+    statistics = np.zeros(LOSS_STATISTICS)
+    if len(losses):
+        ending, worst = losses[-16:], np.sort(losses)[-max(1, len(losses) // 10) :]
+        statistics[:] = losses.mean(), np.log1p(losses.sum()), losses.std(), worst.mean(), ending.mean(), ending.max()
     return np.concatenate([statistics, states.mean(0), states[-16:].mean(0)]).astype(np.float32)

@@ -3,13 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from tiebreak.errors import InputError, ModelError
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
 
 Chat = list[dict[str, Any]]
 Exchange = tuple[Chat, str]
@@ -89,10 +85,3 @@ class Model(ABC):
     def loss(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
         """The mean teacher-forced loss of each reply, in nats a token."""
         raise ModelError(f"{self.name} cannot give a teacher-forced loss; use a local model, vLLM or SGLang")
-
-    def profile(self, exchanges: Sequence[Exchange]) -> "list[NDArray[np.float32] | Failure]":
-        """How each reply reads to the model: `LOSS_STATISTICS` numbers, then pooled middle-layer states."""
-        raise ModelError(f"{self.name} has no hidden states to read; use a local model")
-
-
-LOSS_STATISTICS = 6

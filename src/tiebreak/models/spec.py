@@ -67,6 +67,7 @@ class Weights:
 
     name: str
     revision: str | None
+    config: Path
 
     @classmethod
     def resolve(cls, location: str, config_file: str = "config.json") -> "Weights":
@@ -74,7 +75,7 @@ class Weights:
         if folder.is_dir():
             if not (folder / config_file).exists():
                 raise ModelError(f"{location} has no {config_file}; give the folder that the model was saved to")
-            return cls(str(folder.resolve()), None)
+            return cls(str(folder.resolve()), None, folder.resolve() / config_file)
 
         from huggingface_hub import hf_hub_download
 
@@ -83,7 +84,7 @@ class Weights:
             snapshot = Path(hf_hub_download(name, config_file, revision=revision or None)).parent
         except (OSError, ValueError) as error:
             raise ModelError(f"{location} is not a folder, and the hub did not give it: {first_line(error)}") from None
-        return cls(name, snapshot.name)
+        return cls(name, snapshot.name, snapshot / config_file)
 
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}" if self.revision else self.name

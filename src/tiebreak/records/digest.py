@@ -8,7 +8,11 @@ from pydantic_core import to_json
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(to_json(parts)).hexdigest()
+    return bytes_digest(to_json(parts))
+
+
+def bytes_digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def file_digest(path: Path) -> str:

@@ -89,8 +89,8 @@ class Record(BaseModel):
         return self.model_dump(exclude_unset=True)
 
     def lineages(self) -> list[str]:
-        """Each candidate's lineage. One with no name is named by its place in the row."""
-        return [candidate.lineage or f"candidate-{place}" for place, candidate in enumerate(self.candidates, 1)]
+        """Each candidate's lineage. Those with no name count as samples of one."""
+        return [candidate.lineage or "unnamed" for candidate in self.candidates]
 
     def question_key(self) -> str:
         """The same for copies of a prompt that differ only in case or spacing. With no prompt, the id stands in."""
@@ -101,7 +101,7 @@ class Record(BaseModel):
         if lineages is None:
             return self
         named = zip(self.lineages(), self.candidates, strict=True)
-        return self.with_candidates([c.model_copy(update={"lineage": name}) for name, c in named if name in lineages])
+        return self.with_candidates([candidate for name, candidate in named if name in lineages])
 
     def extra(self, name: str) -> Any:
         return (self.model_extra or {}).get(name)

@@ -1,0 +1,102 @@
+"""The one rule that turns scores into a pick, for every selector and every interface."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tiebreak.selection.question import Question
+from tiebreak.records.record import Reason
+
+TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Policy:
+    strength: tuple[str, ...] = ()
+    """Lineages, the default first. In a row with none of them, the first candidate is the default."""
+    margin: float = 0.0
+    """How far a challenger's score must exceed the default's."""
+    pass_agreed: bool = True
+
+    def rank(self, lineage: str) -> int:
+        return self.strength.index(lineage) if lineage in self.strength else len(self.strength)
+
+    def default(self, question: Question) -> int:
+        return min(range(len(question.answers)), key=lambda place: self.rank(question.answers[place].lineage))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    scores: Sequence[float | None]
+    """Higher is better. None where there is nothing to go on."""
+    p_correct: Sequence[float] | None = None
+    risk: float | None = None
+    abstain: str | None = None
+    """Why these scores are too weak to act on."""
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    index: int
+    reason: Reason
+    p_correct: float | None = None
+    risk: float | None = None
+    scores: Sequence[float | None] = field(default_factory=tuple)
+    detail: str | None = None
+
+
+def settle(question: Question, policy: Policy) -> Decision | None:
+    """The pick for a row that needs no scores, if this is one."""
+    answers = question.answers
+    if all(answer.content == answers[0].content for answer in answers):
+        reason: Reason = "unanimous"
+    elif policy.pass_agreed and question.keys[0] is not None and len(set(question.keys)) == 1:
+        reason = "agreed"
+    else:
+        return None
+    return Decision(_preferred(question, policy, _eligible(question)), reason, scores=[None] * len(answers))
+
+
+def commit(question: Question, evidence: Evidence, policy: Policy) -> Decision:
+    index, detail = _choose(question, evidence, policy)
+    return Decision(
+        index,
+        "fallback" if detail else "chosen",
+        None if evidence.p_correct is None else evidence.p_correct[index],
+        evidence.risk,
+        evidence.scores,
+        "; ".join(filter(None, (detail, evidence.detail))) or None,
+    )
+
+
+def _choose(question: Question, evidence: Evidence, policy: Policy) -> tuple[int, str | None]:
+    """The pick, and the reason if it is only a fallback."""
+    eligible, default = _eligible(question), policy.default(question)
+    fallback = _preferred(question, policy, eligible)
+    replaced = "" if fallback == default else ", and the default is empty or cut off"
+    scores = {place: score for place in eligible if (score := evidence.scores[place]) is not None}
+    if evidence.abstain or not scores:
+        return fallback, (evidence.abstain or "no candidate has a score") + replaced
+
+    top = max(scores.values())
+    best = [place for place, score in scores.items() if score >= top - TIE]
+    if len({question.outcomes[place] for place in best}) > 1:
+        return fallback, "different answers tie" + replaced
+    winner = _preferred(question, policy, best)
+    if winner != fallback and fallback in scores and top - scores[fallback] <= policy.margin:
+        return fallback, "no challenger leads by the margin" + replaced
+    return winner, None
+
+
+def _eligible(question: Question) -> list[int]:
+    """An empty or cut-off candidate is considered only when all are."""
+    complete = [place for place, answer in enumerate(question.answers) if answer.is_complete]
+    return complete or list(range(len(question.answers)))
+
+
+def _preferred(question: Question, policy: Policy, places: list[int]) -> int:
+    """The default, else the strongest lineage's. Names and texts settle the rest, so that order cannot."""
+    if (default := policy.default(question)) in places:
+        return default
+    answers = question.answers
+    return min(places, key=lambda i: (policy.rank(answers[i].lineage), answers[i].content, answers[i].lineage))

@@ -1,0 +1,121 @@
+"""The zero-shot judge: a frozen model's one-letter verdict, asked with the letters both ways round."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from tiebreak.errors import InputError, ModelError
+from tiebreak.models import ModelLike, open_model
+from tiebreak.models.cache import Cache, CacheLike
+from tiebreak.models.protocol import Chat, Failure, LogOdds, Usage
+from tiebreak.records.digest import digest
+from tiebreak.selection.commit import Evidence, Policy
+from tiebreak.selection.question import Question
+from tiebreak.selection.selector import Selector
+
+DEFAULT_MARGIN = 1.0
+"""In log-odds. The scores of a judge that knows nothing seldom differ by this much."""
+LEAST_LABEL_MASS = 0.01
+
+# The letters come last, so that all but the final few tokens are shared by the two askings.
+_ENDING = "Answer:\n{candidate}\n\nIs the answer correct? Reply with a single letter.\nCorrect: {right}\nIncorrect: {wrong}"
+TEMPLATE = "Check whether the answer to this question is correct.\n\nQuestion:\n{prompt}\n\n" + _ENDING
+DRAFT_TEMPLATE = TEMPLATE.replace(_ENDING, "An earlier draft, which may be wrong:\n{draft}\n\n" + _ENDING)
+_PLACE = re.compile(r"\{(prompt|draft|candidate|right|wrong)\}")
+
+
+def read_template(path: str | Path) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def judge_chats(template: str | None, prompt: str, draft: str | None, candidate: str) -> list[Chat]:
+    """With A meaning right, then with A meaning wrong. Braces in the texts are never read as places."""
+    pieces = _PLACE.split(template or (DRAFT_TEMPLATE if draft else TEMPLATE))
+    chats = []
+    for right, wrong in ("AB", "BA"):
+        values = {"prompt": prompt, "draft": draft or "", "candidate": candidate, "right": right, "wrong": wrong}
+        text = "".join(values[piece] if place % 2 else piece for place, piece in enumerate(pieces))
+        chats.append([{"role": "user", "content": text}])
+    return chats
+
+
+class Judge(Selector):
+    batch_size = 16
+
+    def __init__(
+        self, model: ModelLike, policy: Policy | None = None, *, template: str | None = None, cache: CacheLike = None
+    ) -> None:
+        super().__init__(policy or Policy(margin=DEFAULT_MARGIN))
+        needed = {"prompt", "candidate", "right", "wrong"}
+        if template is not None and (missing := needed - set(_PLACE.findall(template))):
+            raise InputError(f"the judge's template has no {{{min(missing)}}}; add that place to it")
+        self.model, self.template, self.cache = open_model(model), template, Cache(cache)
+        self.uses_local_model = self.model.is_local
+        self.batch_size = 16 if self.model.is_local else 64
+        self._is_checked = False
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.model.fingerprint, self.template or DRAFT_TEMPLATE, asdict(self.policy))
+
+    @property
+    def usage(self) -> Usage:
+        return self.model.usage
+
+    def notes(self) -> list[str]:
+        return ["A judge is unproven until `tiebreak evaluate --judge` has tested it on graded rows of your data."]
+
+    def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
+        """A row is judged whole or not at all: one candidate's failure would leave an unfair contest."""
+        results: list[Evidence | Failure] = []
+        for verdicts in self.score(questions):
+            failure = next((verdict for verdict in verdicts if isinstance(verdict, Failure)), None)
+            scored = [verdict for verdict in verdicts if isinstance(verdict, LogOdds)]
+            bounds = sum(verdict.bounded for verdict in scored)
+            detail = f"{bounds} scores are bounds: a label was below the server's list" if bounds else None
+            results.append(failure or Evidence([verdict.value for verdict in scored], detail=detail))
+        return results
+
+    def score(self, questions: Sequence[Question]) -> list[list[LogOdds | Failure]]:
+        """Half the difference between the two askings, so a fixed liking for a letter cancels."""
+        items = [(question.text, question.draft, answer.content) for question in questions for answer in question.answers]
+        scope = digest("judge", self.model.fingerprint, self.template or DRAFT_TEMPLATE)
+        rows = iter(self.cache.vectors(scope, items, self._ask))
+        return [
+            [row if isinstance(row, Failure) else LogOdds(float(row[0]), float(row[1]), bool(row[2])) for _, row in zip(question.answers, rows, strict=False)]
+            for question in questions
+        ]
+
+    def _ask(self, items: list[tuple[str, str | None, str]]) -> list[list[float] | Failure]:
+        self.warm_up()
+        odds = self.model.log_odds([chat for item in items for chat in judge_chats(self.template, *item)])
+        results: list[list[float] | Failure] = []
+        for one, other in zip(odds[::2], odds[1::2], strict=True):
+            if isinstance(one, Failure) or isinstance(other, Failure):
+                results.append(next(asking for asking in (one, other) if isinstance(asking, Failure)))
+            elif not math.isfinite(one.value - other.value):
+                results.append(Failure("error", "the model gave a probability that is not a number"))
+            else:
+                results.append([(one.value - other.value) / 2, min(one.mass, other.mass), one.bounded or other.bounded])
+        return results
+
+    def warm_up(self) -> None:
+        """Refuse a model that does not answer with a letter: its log-odds would be noise."""
+        if self._is_checked:
+            return
+        odds = self.model.log_odds(judge_chats(self.template, "What is 2 + 2?", None, "4"))
+        masses = [asking.mass for asking in odds if isinstance(asking, LogOdds)]
+        failures = [asking for asking in odds if isinstance(asking, Failure) and asking.reason == "error"]
+        if failures and not masses:
+            raise ModelError(f"{self.model.name} cannot judge: {failures[0].detail}")
+        if masses and max(masses) < LEAST_LABEL_MASS:
+            raise ModelError(
+                f"{self.model.name} gives the letters A and B only {max(masses):.2%} of its next token, so it cannot "
+                "judge; use an instruction-tuned model that answers without thinking first, or another --template"
+            )
+        self._is_checked = True
