@@ -1,0 +1,49 @@
+"""Pick one whole answer from several models, and learn whether that beats the best of them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tiebreak.errors import InputError, ModelError, TiebreakError
+    from tiebreak.jobs.generating import generate
+    from tiebreak.jobs.grading import grade
+    from tiebreak.jobs.selecting import score, select
+    from tiebreak.models.protocol import Decoding
+    from tiebreak.records.reading import read
+    from tiebreak.records.record import Candidate, Pick, Record
+    from tiebreak.records.writing import write
+    from tiebreak.selection.saved import load
+    from tiebreak.server.serving import create_app, serve
+    from tiebreak.study import gates as gate
+    from tiebreak.study.evaluation import evaluate
+    from tiebreak.study.fitting import fit
+    from tiebreak.study.report import write_report
+
+__all__ = ["Candidate", "Decoding", "InputError", "ModelError", "Pick", "Record", "TiebreakError", "create_app", "evaluate", "fit", "gate", "generate", "grade", "load", "read", "score", "select", "serve", "write", "write_report"]
+
+# Imported on first use, so that `--help` and a vote never wait for torch or SciPy.
+_HOMES = {
+    "errors": ("InputError", "ModelError", "TiebreakError"),
+    "jobs.generating": ("generate",),
+    "jobs.grading": ("grade",),
+    "jobs.selecting": ("score", "select"),
+    "models.protocol": ("Decoding",),
+    "records.reading": ("read",),
+    "records.record": ("Candidate", "Pick", "Record"),
+    "records.writing": ("write",),
+    "selection.saved": ("load",),
+    "server.serving": ("create_app", "serve"),
+    "study.evaluation": ("evaluate",),
+    "study.fitting": ("fit",),
+    "study.report": ("write_report",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "gate":
+            return import_module("tiebreak.study.gates")
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"tiebreak.{module}"), name)
+        raise AttributeError(f"module 'tiebreak' has no attribute {name!r}")

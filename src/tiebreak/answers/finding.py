@@ -46,6 +46,7 @@ _OPTION = re.compile(
 _SENTENCE_END = re.compile(r"(?<=[^\s.])[.!](?:\s+[A-Z(]|[\"']?\s*$)|,? (?:because|since|which|as it|as the)\b")
 _CONCLUSION = re.compile(r"(?:^|[.!]\s+)\W*(?:Therefore|Thus|So|Hence|In total|In conclusion)\b((?:[^.!]|\.\d)*)[.!]\W*$")
 _NUMBER = re.compile(r"(?<![\w.])-?\$?\d+(?:,\d{3})*(?:\.\d+)?(?:/\d+)?")
+_ONE_SENTENCE = re.compile(r"(?:[^.!?\n\\^]|\.\d){1,120}\.")
 _BOLD = re.compile(r"\*\*([^*\n]{1,80})\*\*[^*\n]{0,30}$")
 _OPENING = re.compile(r"\W{0,2}(?:(Yes|No|True|False)\W{0,2}[,.!\n]|(\([A-Z]\)|[A-Z][.)])(?:\s|$))")
 _BLANK_TO_FILL = re.compile(r"_{3,}|\.{3}|<[\w ]*answer[\w ]*>")
@@ -199,6 +200,10 @@ def _unmarked(text: str) -> Found | None:
         return Found(opening[1] or opening[2], "bare", 0)
     if whole and "\n" not in whole and len(whole) <= LONGEST_ANSWER and (len(whole.split()) <= 4 or _is_formula(whole)):
         return Found(whole, "bare", 0)
+    if _ONE_SENTENCE.fullmatch(whole) and not re.search(r"\bnot\b|n't", whole):
+        numbers = _NUMBER.findall(whole)
+        if len(numbers) == 1 or (numbers and whole.endswith((f" is {numbers[-1]}.", f" = {numbers[-1]}."))):
+            return Found(numbers[-1], "conclusion", whole.rfind(numbers[-1]))
     if line != whole and (_NUMBER.fullmatch(line.strip("*$. ")) or re.fullmatch(r"\W*(?:[A-Z]|Yes|No)\W*", line)):
         return Found(line.strip(), "bare", start) if text[:start].endswith(("\n\n", ":\n", ".\n")) else None
     return None

@@ -1,6 +1,7 @@
 """`grade`: adds `correct` to every candidate."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from tiebreak.records.record import Candidate, Record, calls_text
 
 
 def grade(
-    data: Data, *, assessor: str | OwnAssessor | None = None, timeout: float = 10, ray: str | None = None
+    data: Data, *, assessor: str | OwnAssessor | None = None, timeout: float = 10, lineages: Sequence[str] | None = None, ray: str | None = None
 ) -> Run[Record]:
     """`assessor` replaces each row's own. It may be a function of the record and a candidate, or `module:function`."""
     if isinstance(assessor, str) and ":" in assessor:
@@ -24,21 +25,21 @@ def grade(
         raise InputError(f"no assessor called {assessor!r}; use {', '.join(ASSESSORS)} or module:function")
     if not timeout > 0:
         raise InputError("--timeout must be above 0 seconds")
-    return Run(Grade(assessor, timeout), as_dataset(data), ray)
+    return Run(Grade(assessor, timeout, lineages or ()), as_dataset(data), ray)
 
 
 class Grade(Task[Record]):
     verb, result, batch_size, worth_resuming = "Grading", Record, 64, True
 
-    def __init__(self, assessor: str | OwnAssessor | None, timeout: float) -> None:
-        self.assessor, self.timeout = assessor, timeout
+    def __init__(self, assessor: str | OwnAssessor | None, timeout: float, lineages: Sequence[str]) -> None:
+        self.assessor, self.timeout, self.named_lineages = assessor, timeout, lineages
 
     @cached_property
     def grader(self) -> Grader:
         return Grader(self.assessor, self.timeout)
 
     def settings(self) -> dict[str, Any]:
-        return {"assessor": function_digest(self.assessor) if callable(self.assessor) else self.assessor, "timeout": self.timeout}
+        return {"assessor": function_digest(self.assessor) if callable(self.assessor) else self.assessor, "timeout": self.timeout, "lineages": self.named_lineages}
 
     def __call__(self, records: list[Record]) -> list[Record]:
         runs_code = any(self.grader.assessor_for(record) == "code" for record in records)
@@ -49,6 +50,9 @@ class Grade(Task[Record]):
         verdicts: dict[object, Verdict] = {}
         candidates = []
         for place, candidate in enumerate(record.candidates):
+            if self.named_lineages and candidate.lineage not in self.named_lineages:
+                candidates.append(candidate)
+                continue
             key = place if callable(self.assessor) else (candidate.text, calls_text(candidate.tool_calls))
             if key not in verdicts:
                 verdicts[key] = self.grader.grade(record, candidate)

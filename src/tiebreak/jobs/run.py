@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,7 +58,7 @@ class Task(ABC, Generic[Result]):
     uses_local_model = False
     worth_resuming = False
     """The work is slow, and no cache keeps it."""
-    named_lineages: Iterable[str] = ()
+    named_lineages: Sequence[str] = ()
     """Lineages that the user named, which must turn up."""
 
     @abstractmethod

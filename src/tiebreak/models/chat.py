@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class ChatEncoder:
     def text(self, text: str) -> Tokens:
         return np.array(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True), dtype=np.int64)
 
+    @cached_property
     def label_ids(self) -> list[tuple[int, int]]:
         """The ids of A and B as they are spelt straight after a prompt, for each spelling that is one token."""
         prompt = self.tokenizer.apply_chat_template([{"role": "user", "content": "?"}], tokenize=False, **self._options)

@@ -19,8 +19,10 @@ from tiebreak.models.tree import Tokens, Tree, plant, shared_length
 Sharing = Literal["tree", "fork", "plain"]
 CPU_PASS, GPU_PASS = 1536, 16384
 """Tokens a pass: a CPU is fastest while activations fit its cache."""
-LOGIT_ROWS = 256
+LOGIT_ROWS = 64
 """Positions projected onto the vocabulary at once."""
+EXACT_ENDING = 12
+"""Tokens before a verdict that are computed without rounding: the letters, and the chat template's closing."""
 SHORTEST_FORK = 16
 """A shorter shared run saves less than its own pass costs."""
 
@@ -145,11 +147,12 @@ class Engine:
     def _forward(self, tokens: Tokens, rows: Tokens, wanted: Tensor, layer: int | None, **inputs: Any) -> Output:
         keep, wanted = torch.from_numpy(rows).to(self.device), wanted.to(self.device)
         head = self.network.get_output_embeddings()
+        is_exact = len(inputs["exact"]) > 0
         seen: dict[str, Tensor] = {}
 
         def narrow_head(_: nn.Module, arguments: tuple[Tensor]) -> Tensor:
             seen["final"] = arguments[0][:, keep]
-            return seen["final"][:, :LOGIT_ROWS]
+            return self._for_head(seen["final"][:, :LOGIT_ROWS], is_exact)
 
         def keep_states(_: nn.Module, __: Any, output: Any) -> None:
             seen["states"] = (output[0] if isinstance(output, tuple) else output)[0, keep].float().cpu()
@@ -158,27 +161,40 @@ class Engine:
 
         with ExitStack() as hooks, suppress(_EnoughLayers):
             hooks.enter_context(head.register_forward_pre_hook(narrow_head))
+            hooks.enter_context(head.register_forward_hook(lambda _, __, output: seen.update(raw=output[0, 0].clone())))
             if layer is not None and self.layers is not None:
                 hooks.enter_context(self.layers[layer].register_forward_hook(keep_states))
-            seen["logits"] = self._call(tokens, **inputs).logits[0]
+            seen["logits"] = self._call(tokens, **inputs).logits
         if "logits" not in seen:
             return Output(torch.empty(len(rows), 0), seen["states"])
 
-        log_probs = []
+        log_probs, logits = [], seen["logits"]
+        is_plain = torch.equal(seen["raw"].float(), logits[0, 0].float())
         for start in range(0, len(rows), LOGIT_ROWS):
             part = slice(start, start + LOGIT_ROWS)
-            logits = self._project(seen["final"][:, part]) if start else seen["logits"]
-            log_probs.append(logits.float().log_softmax(-1).gather(1, wanted[part]))
+            if start:
+                states = seen["final"][:, part]
+                logits = head(self._for_head(states, is_exact)) if is_plain else self._project(states, is_exact)
+            log_probs.append(logits[0].float().log_softmax(-1).gather(1, wanted[part]))
         return Output(torch.cat(log_probs).cpu(), seen.get("states"))
 
-    def _project(self, states: Tensor) -> Tensor:
-        """Logits for final states. They ride a one-token pass, so the model applies its own scaling or capping."""
-        with self.network.get_output_embeddings().register_forward_pre_hook(lambda *_: states):
-            return self._call(np.zeros(1, dtype=np.int64), use_cache=False).logits[0]
+    def _for_head(self, states: Tensor, is_exact: bool) -> Tensor:
+        """A verdict's logits are near 20, where bfloat16 steps by 0.125."""
+        self._compute_exactly(np.arange(states.shape[1]) if is_exact else None)
+        return states
+
+    def _project(self, states: Tensor, is_exact: bool) -> Tensor:
+        """Logits for a model that scales or caps them. They ride a one-token pass, so it does that itself."""
+        head = self.network.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda *_: self._for_head(states, is_exact)):
+            return self._call(np.zeros(1, dtype=np.int64), use_cache=False).logits
+
+    def _compute_exactly(self, rows: Tokens | None) -> None:
+        rounds = self.rounding.dtype == torch.bfloat16
+        self.rounding.exact = torch.from_numpy(rows) if rounds and rows is not None and len(rows) else None
 
     def _call(self, tokens: Tokens, exact: Tokens | None = None, **inputs: Any) -> Any:
-        rounds = self.rounding.dtype == torch.bfloat16
-        self.rounding.exact = torch.from_numpy(exact) if rounds and exact is not None and len(exact) else None
+        self._compute_exactly(exact)
         self.usage.calls += 1
         self.usage.tokens += len(tokens)
         with self._tree_attention() if "tree_layout" in inputs else ExitStack():

@@ -27,6 +27,10 @@ def has_fast_bfloat16() -> bool:
     return has_onednn() and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
+def has_experts(network: nn.Module) -> bool:
+    return any("expert" in name for name, _ in network.named_modules())
+
+
 def linear(x: Tensor, weight: Tensor, then: str = "none") -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.default(x, weight, None, then, [], "")
 
@@ -156,8 +160,7 @@ def packed_modules(network: Any, rounding: Rounding) -> dict[str, nn.Module]:
 
     def visit(parent: nn.Module, prefix: str) -> None:
         for name, module in parent.named_children():
-            # Label logits are near 20, where bfloat16 steps by 0.125.
-            stand_in = _stand_in(module, Rounding(torch.float32) if module is network.get_output_embeddings() else rounding)
+            stand_in = _stand_in(module, rounding)
             if stand_in is None:
                 visit(module, f"{prefix}{name}.")
             else:

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from tiebreak.models.chat import ChatEncoder
     from tiebreak.models.engine import Engine, Output, Read
 
-EXACT_ENDING = 12
-"""Tokens before a verdict that are computed without rounding: the letters, and the chat template's closing."""
 LOSS_STATISTICS = 6
 PROBE_DEPTH = 2 / 3
 """States about this far up say most about whether an answer is right."""
@@ -46,6 +44,7 @@ class LocalModel(Model):
         self.adapter = Weights.resolve(self.spec.adapter, "adapter_config.json") if self.spec.adapter else None
         self._base = (self.weights, self.spec.model_copy(update={"adapter": None}))
         self._engine: Engine | None = None
+        self._can_judge = False
         _OPEN.add(self)
 
     @property
@@ -67,11 +66,10 @@ class LocalModel(Model):
 
         return ChatEncoder(load_tokenizer(self.weights))
 
-    @property
-    def engine(self) -> "Engine":
-        """The loaded base, with this model's adapter switched on."""
-        if self._engine is None:
-            self._load()
+    def engine(self, *, judging: bool = False) -> "Engine":
+        """The loaded base, with this model's adapter switched on. A judge's precision is held to a tighter bound."""
+        if self._engine is None or (judging and not self._can_judge):
+            self._load(judging)
         assert self._engine is not None
         network = self._engine.network
         if self.adapter:
@@ -82,13 +80,13 @@ class LocalModel(Model):
         self._engine.usage = self.usage
         return self._engine
 
-    def _load(self) -> None:
+    def _load(self, judging: bool) -> None:
         """Load the base once for every open model that differs from this one only by its adapter."""
         from tiebreak.models import kernels, loading, tuning
         from tiebreak.models.engine import Engine
 
         log.info("Loading %s", self.name)
-        family = [model for model in {self, *_OPEN} if model._engine is None and model._base == self._base]
+        family = {self} | {model for model in _OPEN if model._engine is None and model._base == self._base}
         device, exact = loading.choose_device(self.spec.device), self.spec.precision == "float32"
         as_stored = device.type == "cpu" and kernels.has_onednn() and not self.spec.nf4
         dtype = "auto" if as_stored else "float32" if exact else loading.fast_dtype(device)
@@ -96,10 +94,10 @@ class LocalModel(Model):
         for adapter in {model.adapter for model in family if model.adapter}:
             loading.add_adapter(network, adapter, digest(str(adapter)))
         engine = Engine(network, self.spec.token_budget)
-        precision = tuning.tune(engine, self.encoder.text(tuning.PROBE), bfloat16=not exact)
+        precision = tuning.tune(engine, self.encoder, bfloat16=not exact, judging=judging)
         log.info("%s: %s precision on %s, prefix sharing: %s", self.name, precision, device, engine.sharing)
         for model in family:
-            model._engine = engine
+            model._engine, model._can_judge = engine, judging
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -108,26 +106,22 @@ class LocalModel(Model):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_engine": None}
 
-    @cached_property
-    def _labels(self) -> list[tuple[int, int]]:
-        return self.encoder.label_ids()
-
     def log_odds(self, chats: Sequence[Chat]) -> list[LogOdds | Failure]:
         import torch
 
-        from tiebreak.models.engine import Read
+        from tiebreak.models.engine import EXACT_ENDING, Read
 
         with _ONE_AT_A_TIME:
-            engine = self.engine
+            engine = self.engine(judging=True)
             prompts = [self._fitting(prompt, engine.config) for prompt in self.encoder.prompts(chats)]
-            labels = torch.tensor(self._labels).view(1, -1)
+            labels = torch.tensor(self.encoder.label_ids).view(1, -1)
             reads = [Read(prompt, len(prompt) - 1, EXACT_ENDING) for prompt in prompts if not isinstance(prompt, Failure)]
             outputs = iter(engine.run(reads, lambda _: labels))
         return [prompt if isinstance(prompt, Failure) else _log_odds(next(outputs)) for prompt in prompts]
 
     def loss(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
         with _ONE_AT_A_TIME:
-            engine = self.engine
+            engine = self.engine()
             reads = [self._fitting_read(read, engine.config) for read in self._replies(exchanges)]
             outputs = iter(engine.run([read for read in reads if not isinstance(read, Failure)], _next_tokens))
         return [read if isinstance(read, Failure) else -float(next(outputs).log_probs[:-1].mean()) for read in reads]
@@ -138,7 +132,7 @@ class LocalModel(Model):
         Without `loss` those numbers are zero, and the pass stops at that layer. A long reply is read in windows.
         """
         with _ONE_AT_A_TIME:
-            engine = self.engine
+            engine = self.engine()
             if engine.layers is None:
                 raise ModelError(f"cannot find the layers of {self.name}, so it cannot be probed")
             reads, limit = self._replies(exchanges), self._limit(engine.config)
@@ -178,7 +172,7 @@ class LocalModel(Model):
         from tiebreak.models.sampling import sample
 
         with _ONE_AT_A_TIME:
-            engine, tokenizer = self.engine, self.encoder.tokenizer
+            engine, tokenizer = self.engine(), self.encoder.tokenizer
             network, engine.rounding.exact = engine.network, None
             ends = np.ravel(network.generation_config.eos_token_id).tolist()
             stops = {token for token in (*ends, tokenizer.eos_token_id) if token is not None}

@@ -1,7 +1,10 @@
-"""Chooses how an engine shares prefixes and rounds, by trying each shortcut against plain passes.
+"""Chooses how an engine shares prefixes and rounds, by trying each shortcut against the stock model.
 
 A wrong shortcut raises nothing and gives wrong numbers, and a model's configuration does not prove one right.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,79 +12,104 @@ from torch import Tensor
 
 from tiebreak.errors import first_line
 from tiebreak.models import kernels
-from tiebreak.models.engine import SHORTEST_FORK, Engine, Read, Sharing
-from tiebreak.models.tree import Tokens
+from tiebreak.models.chat import ChatEncoder
+from tiebreak.models.engine import EXACT_ENDING, SHORTEST_FORK, Engine, Read, Sharing
+from tiebreak.models.protocol import Failure
 from tiebreak.progress import log
 
-PROBE = (
-    "Anna has three apples and buys four more at the market, so she has seven apples in all. "
-    "The capital of France is Paris, and water boils at one hundred degrees."
-)
+STORY = "Anna has three apples and buys four more at the market, then gives two to her brother. How many are left?"
+REPLIES = ("3 + 4 - 2 = 5, so five.", "She has 9.", "Seven apples", "x = 12 / 4\nx = 3", "I cannot tell.", "\\boxed{5}")
 EXACT_TOLERANCE = 2e-3
 ROUNDED_TOLERANCE = 0.2
-"""Mean error in log-probability, in nats. Rounding stays well under this; a misread layer does not."""
+"""Error in log-probability, in nats. Rounding stays under this; a misread layer does not."""
+VERDICT_TOLERANCE = 0.017
+"""Root-mean-square error in a judge's score. At this, 99% of scores are within 0.05."""
 
 
-def tune(engine: Engine, probe: Tokens, *, bfloat16: bool) -> str:
+class Check(NamedTuple):
+    measure: Callable[[], Tensor]
+    reference: Tensor
+
+    def passes(self, tolerance: float) -> bool:
+        try:
+            error = float((self.measure() - self.reference).square().mean().sqrt())
+        except Exception as failure:  # An architecture can refuse a shortcut in any way at all.
+            log.debug("shortcut refused: %s", first_line(failure))
+            return False
+        log.debug("shortcut's error: %.2g, allowed %.2g", error, tolerance)
+        return error <= tolerance
+
+
+def tune(engine: Engine, encoder: ChatEncoder, *, bfloat16: bool, judging: bool) -> str:
     """Make the engine as fast as it can be while it agrees with the stock model. Returns the precision in use."""
     network = engine.network
     packable = engine.device.type == "cpu" and kernels.has_onednn() and not getattr(network, "is_quantized", False)
     if packable:
         kernels.widen(network)
-    reads = _probe_reads(probe)
-    reference = _log_probs(engine, reads)
+    branches = _branch_check(engine, encoder)
     exact = packable or network.dtype == torch.float32
-    engine.sharing = _best_sharing(engine, reads, reference, EXACT_TOLERANCE if exact else ROUNDED_TOLERANCE)
+    engine.sharing = _best_sharing(engine, branches, EXACT_TOLERANCE if exact else ROUNDED_TOLERANCE)
     if not packable:
         return str(network.dtype).removeprefix("torch.")
 
-    precision = "float32"
-    if bfloat16 and kernels.has_fast_bfloat16() and _pack(engine, torch.bfloat16, reads, reference):
-        precision = "mixed"
-    else:
-        _pack(engine, torch.float32, reads, reference)
+    # Rounding flips a mixture of experts' routing now and then, which a short check can miss.
+    mixed = bfloat16 and kernels.has_fast_bfloat16() and not (judging and kernels.has_experts(network))
+    if mixed:
+        verdicts = [(_verdict_check(engine, encoder), VERDICT_TOLERANCE)] if judging else []
+        mixed = _pack(engine, torch.bfloat16, [(branches, ROUNDED_TOLERANCE), *verdicts])
+    if not mixed:
+        _pack(engine, torch.float32, [(branches, EXACT_TOLERANCE)])
     kernels.settle(network)
     # Once glibc has freed a block this large, it reuses smaller ones instead of faulting in new pages for each.
     torch.empty(31 << 20, dtype=torch.uint8)
-    return precision
+    return "mixed" if mixed else "float32"
 
 
-def _probe_reads(probe: Tokens) -> list[Read]:
+def _branch_check(engine: Engine, encoder: ChatEncoder) -> Check:
     """One stem with two branches, so that either branch seeing the other shows."""
-    stem, first, second = np.split(np.resize(probe, SHORTEST_FORK + 12), [SHORTEST_FORK, SHORTEST_FORK + 6])
-    return [Read(np.concatenate([stem, branch]), len(stem), exact=3) for branch in (first, second)]
+    tokens = np.resize(encoder.text(STORY), SHORTEST_FORK + 12)
+    stem, *branches = np.split(tokens, [SHORTEST_FORK, SHORTEST_FORK + 6])
+    reads = [Read(np.append(stem, branch), len(stem), exact=3) for branch in branches]
+
+    def measure() -> Tensor:
+        outputs = engine.run(reads, lambda read: torch.from_numpy(read.tokens).expand(len(read.tokens) - read.start, -1))
+        return torch.cat([output.log_probs for output in outputs])
+
+    return Check(measure, measure())
 
 
-def _log_probs(engine: Engine, reads: list[Read]) -> Tensor:
-    outputs = engine.run(reads, lambda read: torch.from_numpy(read.tokens).expand(len(read.tokens) - read.start, -1))
-    return torch.cat([output.log_probs for output in outputs])
+def _verdict_check(engine: Engine, encoder: ChatEncoder) -> Check:
+    texts = [
+        f"Question: {STORY}\nAnswer: {reply}\nCorrect: {right}\nIncorrect: {wrong}"
+        for reply in REPLIES
+        for right, wrong in ("AB", "BA")
+    ]
+    prompts = encoder.prompts([[{"role": "user", "content": text}] for text in texts])
+    reads = [Read(prompt, len(prompt) - 1, EXACT_ENDING) for prompt in prompts if not isinstance(prompt, Failure)]
+    labels = torch.tensor(encoder.label_ids[:1])
+
+    def measure() -> Tensor:
+        odds = torch.cat([output.log_probs for output in engine.run(reads, lambda _: labels)]).diff()
+        return odds.view(-1, 2).diff() / 2
+
+    return Check(measure, measure())
 
 
-def _agrees(engine: Engine, reads: list[Read], reference: Tensor, tolerance: float) -> bool:
-    try:
-        error = float((_log_probs(engine, reads) - reference).abs().mean())
-    except Exception as failure:  # An architecture can refuse a shortcut in any way at all.
-        log.debug("shortcut refused: %s", first_line(failure))
-        return False
-    log.debug("%s: mean error %.2g", engine.sharing, error)
-    return error <= tolerance
-
-
-def _best_sharing(engine: Engine, reads: list[Read], reference: Tensor, tolerance: float) -> Sharing:
+def _best_sharing(engine: Engine, check: Check, tolerance: float) -> Sharing:
     ways: list[Sharing] = ["tree", "fork"] if engine.windows() is not None else ["fork"]
     for engine.sharing in ways:
-        if _agrees(engine, reads, reference, tolerance):
+        if check.passes(tolerance):
             return engine.sharing
     return "plain"
 
 
-def _pack(engine: Engine, dtype: torch.dtype, reads: list[Read], reference: Tensor) -> bool:
+def _pack(engine: Engine, dtype: torch.dtype, checks: list[tuple[Check, float]]) -> bool:
     engine.rounding = kernels.Rounding(dtype)
     stand_ins = kernels.packed_modules(engine.network, engine.rounding)
     stock = {name: engine.network.get_submodule(name) for name in stand_ins}
     for name, module in stand_ins.items():
         engine.network.set_submodule(name, module)
-    if _agrees(engine, reads, reference, ROUNDED_TOLERANCE if dtype == torch.bfloat16 else EXACT_TOLERANCE):
+    if all(check.passes(tolerance) for check, tolerance in checks):
         return True
     for name, module in stock.items():
         engine.network.set_submodule(name, module)

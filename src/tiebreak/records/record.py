@@ -59,6 +59,8 @@ class Record(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
+    tiebreak_format: Literal[1] = 1
+    """The version of this format. A row that does not say is version 1."""
     id: str | int | None = None
     prompt: Prompt
     draft: str | None = None
@@ -96,6 +98,9 @@ class Record(BaseModel):
         """The same for copies of a prompt that differ only in case or spacing. With no prompt, the id stands in."""
         text = unicodedata.normalize("NFKC", prompt_text(self.prompt)).casefold()
         return digest("".join(text.split()) or [str(self.id)])[:16]
+
+    def source_key(self) -> str:
+        return digest(self.source)[:16] if self.source else ""
 
     def only(self, lineages: Collection[str] | None) -> "Record":
         if lineages is None:

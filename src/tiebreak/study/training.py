@@ -10,7 +10,6 @@ from tiebreak.errors import InputError, ModelError
 from tiebreak.models.cache import Cache, CacheLike
 from tiebreak.models.protocol import Failure
 from tiebreak.progress import progress
-from tiebreak.records.digest import digest
 from tiebreak.records.writing import batched
 from tiebreak.selection.backbone import Backbone
 from tiebreak.selection.commit import Policy, settle
@@ -83,7 +82,7 @@ class Trainer:
         strength = by_strength(rows, self.default)
         selector = Learned(Policy(strength, pass_agreed=recipe.pass_agreed), Fitted(recipe.method, lineages=list(strength)))
         selector.trained_on = frozenset(row.key for row in rows)
-        selector.trained_sources = frozenset(digest(row.record.source)[:16] if row.record.source else "" for row in rows)
+        selector.trained_sources = frozenset(row.record.source_key() for row in rows)
 
         panel, reads, chance = self.panel, None, self.labels.astype(np.float32)
         teaching = [index for index in questions if self.contested[index] and len(set(self.labels[list(panel.seats(index))])) > 1]
