@@ -85,7 +85,9 @@ def everyday(rng, form):
     if form < 2:
         day, gap = rng.randrange(7), rng.randint(2, 6)
         right = DAYS[(day + (gap if form else -gap)) % 7]
-        question = f"Today is {DAYS[day]}. What day " + (f"will it be in {gap} days?" if form else f"was it {gap} days ago?")
+        question = f"Today is {DAYS[day]}. What day " + (
+            f"will it be in {gap} days?" if form else f"was it {gap} days ago?"
+        )
         return with_options(rng, question, right, rng.sample([other for other in DAYS if other != right], 3))
     usual, odd = rng.sample(list(GROUPS), 2)
     if form == 2:

@@ -19,7 +19,28 @@ if TYPE_CHECKING:
     from tiebreak.study.fitting import fit
     from tiebreak.study.report import write_report
 
-__all__ = ["Candidate", "Decoding", "InputError", "ModelError", "Pick", "Record", "TiebreakError", "create_app", "evaluate", "fit", "gate", "generate", "grade", "load", "read", "score", "select", "serve", "write", "write_report"]
+__all__ = [
+    "Candidate",
+    "Decoding",
+    "InputError",
+    "ModelError",
+    "Pick",
+    "Record",
+    "TiebreakError",
+    "create_app",
+    "evaluate",
+    "fit",
+    "gate",
+    "generate",
+    "grade",
+    "load",
+    "read",
+    "score",
+    "select",
+    "serve",
+    "write",
+    "write_report",
+]
 
 # Imported on first use, so that `--help` and a vote never wait for torch or SciPy.
 _HOMES = {

@@ -10,7 +10,9 @@ from tiebreak.answers.numbers import parse_number
 
 _OPTION_LINE = re.compile(r"^[ \t]*(?:\(([A-Z])\)|([A-Z])[.):])[ \t]+(\S.*)$", re.M)
 _CODE = re.compile(r"```|^[ \t]*(?:def|class|function) \w+|\bprint\(", re.M)
-_LETTER = re.compile(r"(?i:(?:option|choice|letter)\s+)?(?:[(\[]([A-Za-z])[)\]](?:[\s.:,].*)?|([A-Z])(?:[.):]\s.*|[.)])?)", re.S)
+_LETTER = re.compile(
+    r"(?i:(?:option|choice|letter)\s+)?(?:[(\[]([A-Za-z])[)\]](?:[\s.:,].*)?|([A-Z])(?:[.):]\s.*|[.)])?)", re.S
+)
 _LEADING_LETTER = re.compile(r"(?i:(?:option|choice)\s+)?([A-Z])(?:,\s|\s+[-–(\"'])")
 _SECOND_LETTER = re.compile(r"\W?[A-Za-z]\W?(?:,| and| or|, and|, or) \(?[A-Z]\b(?![a-z '])")
 _VERDICT = re.compile(r"(yes|no|true|false)(?:[,.:;!]\s.*)?", re.I | re.S)

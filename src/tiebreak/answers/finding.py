@@ -44,14 +44,18 @@ _OPTION = re.compile(
     r"|\b(?i:option|choice) (\(?[A-Z]\)?) is (?:the )?(?:correct|right|best)"
 )
 _SENTENCE_END = re.compile(r"(?<=[^\s.])[.!](?:\s+[A-Z(]|[\"']?\s*$)|,? (?:because|since|which|as it|as the)\b")
-_CONCLUSION = re.compile(r"(?:^|[.!]\s+)\W*(?:Therefore|Thus|So|Hence|In total|In conclusion)\b((?:[^.!]|\.\d)*)[.!]\W*$")
+_CONCLUSION = re.compile(
+    r"(?:^|[.!]\s+)\W*(?:Therefore|Thus|So|Hence|In total|In conclusion)\b((?:[^.!]|\.\d)*)[.!]\W*$"
+)
 _NUMBER = re.compile(r"(?<![\w.])-?\$?\d+(?:,\d{3})*(?:\.\d+)?(?:/\d+)?")
 _ONE_SENTENCE = re.compile(r"(?:[^.!?\n\\^]|\.\d){1,120}\.")
 _BOLD = re.compile(r"\*\*([^*\n]{1,80})\*\*[^*\n]{0,30}$")
 _OPENING = re.compile(r"\W{0,2}(?:(Yes|No|True|False)\W{0,2}[,.!\n]|(\([A-Z]\)|[A-Z][.)])(?:\s|$))")
 _BLANK_TO_FILL = re.compile(r"_{3,}|\.{3}|<[\w ]*answer[\w ]*>")
 _BRACKET = re.compile(r"[{}\[\]]")
-_STRING_END = re.compile(r"""(?<!\\)(["'])[ \t]*(?:,\s*["'][\w ]{1,40}["']\s*:|,?\s*\}\s*(?:`|\n|$)|,?[ \t]*(?:\n|$))""")
+_STRING_END = re.compile(
+    r"""(?<!\\)(["'])[ \t]*(?:,\s*["'][\w ]{1,40}["']\s*:|,?\s*\}\s*(?:`|\n|$)|,?[ \t]*(?:\n|$))"""
+)
 _ESCAPE = re.compile(r"""\\(["'\\/]|u[0-9a-fA-F]{4}|[nt])""")
 _LATEX = re.compile(r"\\(?:frac|sqrt|text|times|theta|tan|neq?\b|nu\b|pi\b|boxed)")
 
@@ -145,8 +149,8 @@ def _field_value(rest: str) -> str | None:
             return escape[1]
         return escape[0] if is_latex and escape[1] in "nt" else json.loads(f'"{escape[0]}"')
 
-    value = _ESCAPE.sub(unescape, rest[1:end]).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return None if _BLANK_TO_FILL.fullmatch(value) else value or '""'
+    text = _ESCAPE.sub(unescape, rest[1:end]).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return None if _BLANK_TO_FILL.fullmatch(text) else text or '""'
 
 
 def _balanced(text: str, start: int, brackets: str = "{}[]") -> str | None:

@@ -31,7 +31,9 @@ def _(version: Annotated[bool, Option("--version", callback=_show_version, help=
 @app.command(epilog=o.MODEL_HELP)
 def evaluate(
     files: o.Files,
-    method: Annotated[o.Method | None, Option(help=f"What to cross-validate; light unless told. {o.METHOD_HELP}")] = None,
+    method: Annotated[
+        o.Method | None, Option(help=f"What to cross-validate; light unless told. {o.METHOD_HELP}")
+    ] = None,
     selector: o.SavedSelector = None,
     judge: o.Judge = None,
     json: Annotated[bool, Option("--json", help="Print JSON instead of the table.")] = False,
@@ -172,7 +174,9 @@ def score(
 ) -> None:
     """Add scores.judge to every candidate."""
     data, text = o.dataset(files, column), o.template_text(template)
-    run = tiebreak.score(data, judge, name=name, lineages=o.names(lineages), template=text, cache=o.cache_folder(cache), ray=ray)
+    run = tiebreak.score(
+        data, judge, name=name, lineages=o.names(lineages), template=text, cache=o.cache_folder(cache), ray=ray
+    )
     echo(run.write(output), err=True)
 
 
@@ -182,7 +186,10 @@ def grade(
     output: o.Output = None,
     assessor: Annotated[
         str | None,
-        Option(metavar="NAME", help="math, choice, text, exact, literal, code or module:function. Else each row's own, or the obvious one."),
+        Option(
+            metavar="NAME",
+            help="math, choice, text, exact, literal, code or module:function. Else the row's own.",
+        ),
     ] = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The time limit for one answer.")] = 10,
     lineages: Annotated[str | None, Option(metavar="A,B", help="Grade these lineages only.")] = None,
@@ -190,7 +197,9 @@ def grade(
     ray: o.Ray = None,
 ) -> None:
     """Add `correct`, from gold answers or tests."""
-    run = tiebreak.grade(o.dataset(files, column), assessor=assessor, timeout=timeout, lineages=o.names(lineages), ray=ray)
+    run = tiebreak.grade(
+        o.dataset(files, column), assessor=assessor, timeout=timeout, lineages=o.names(lineages), ray=ray
+    )
     echo(run.write(output), err=True)
 
 
@@ -216,7 +225,9 @@ def generate(
     if frugal != bool(selector):
         raise tiebreak.InputError("--frugal and --selector go together here; give both or neither")
     decoding = tiebreak.Decoding(temperature, top_p, max_tokens, seed)
-    run = tiebreak.generate(o.dataset(files, column), o.pairs(lineage, "--lineage"), n=n, decoding=decoding, follow=selector, ray=ray)
+    run = tiebreak.generate(
+        o.dataset(files, column), o.pairs(lineage, "--lineage"), n=n, decoding=decoding, follow=selector, ray=ray
+    )
     echo(run.write(output), err=True)
 
 

@@ -13,7 +13,9 @@ Protocol = Annotated[Path, Argument(metavar="PROTOCOL", help="The protocol's TOM
 
 
 @gate.command()
-def template(name: Annotated[Literal["cvg1", "wtv1", "ship"], Argument(help="ship is a short one to start from.")]) -> None:
+def template(
+    name: Annotated[Literal["cvg1", "wtv1", "ship"], Argument(help="ship is a short one to start from.")],
+) -> None:
     """Print a protocol to edit."""
     echo(tiebreak.gate.template(name), nl=False)
 
@@ -24,7 +26,10 @@ def seal(
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder for the parts.")],
     part: Annotated[
         list[str] | None,
-        Option(metavar="NAME=SHARE", help="Split by source and prompt, as in train=0.5. All but train are sealed. Repeatable."),
+        Option(
+            metavar="NAME=SHARE",
+            help="Split by source and prompt, as in train=0.5. All but train are sealed. Repeatable.",
+        ),
     ] = None,
     name: Annotated[str, Option(help="The sealed part's name, when there is no --part.")] = "board",
     default: o.Default = None,

@@ -44,21 +44,31 @@ Margin = Annotated[
 ]
 Template = Annotated[
     Path | None,
-    Option(metavar="FILE", help="The judge's question, with {prompt}, {candidate}, {right}, {wrong} and maybe {draft}."),
+    Option(
+        metavar="FILE", help="The judge's question, with {prompt}, {candidate}, {right}, {wrong} and maybe {draft}."
+    ),
 ]
 PassAgreed = Annotated[
     bool | None,
-    Option("--pass-agreed/--no-pass-agreed", help="Whether rows with one final answer skip scoring. They do by default."),
+    Option(
+        "--pass-agreed/--no-pass-agreed", help="Whether rows with one final answer skip scoring. They do by default."
+    ),
 ]
 Method = Literal["full", "light", "critic", "router"]
 METHOD_HELP = (
     "light: lineage, agreement, surface and scores, in seconds. full: those and a small model's reading. "
     "critic: the prompt and one answer alone. router: the prompt alone."
 )
-Scores = Annotated[str | None, Option(metavar="A,B", help="Use only these score columns, even if one looks like a leak.")]
+Scores = Annotated[
+    str | None, Option(metavar="A,B", help="Use only these score columns, even if one looks like a leak.")
+]
 Backbone = Annotated[str | None, Option(metavar="MODEL", help="The encoder or causal model that reads the answers.")]
-Tune = Annotated[Literal["frozen", "lora", "whole"] | None, Option(help="How the backbone is trained; frozen unless told.")]
-Reads = Annotated[Literal["whole", "ending"] | None, Option(help="How much of each answer the full method's probe reads.")]
+Tune = Annotated[
+    Literal["frozen", "lora", "whole"] | None, Option(help="How the backbone is trained; frozen unless told.")
+]
+Reads = Annotated[
+    Literal["whole", "ending"] | None, Option(help="How much of each answer the full method's probe reads.")
+]
 Epochs = Annotated[float | None, Option(metavar="X", help="Passes over the questions when tuning; 2 unless told.")]
 BySource = Annotated[bool, Option("--by-source", help="Keep each source on one side of every split.")]
 Prices = Annotated[

@@ -58,7 +58,9 @@ class Grader:
     def _math(self, gold: Any, text: str, context: Context) -> Verdict:
         expected = _gold_answer(gold)
         number = parse_number(answer_key(expected))
-        if number is None and (expected.count("{") != expected.count("}") or self._symbols.compare(plain(expected), "").correct is None):
+        if number is None and (
+            expected.count("{") != expected.count("}") or self._symbols.compare(plain(expected), "").correct is None
+        ):
             return BROKEN_GOLD
         if (found := find_answer(text)) is None:
             return NO_ANSWER
@@ -91,7 +93,9 @@ def _gold_answer(gold: Any) -> str:
     """A gold field may hold a worked solution, or a remnant of its marker."""
     text = _as_text(gold)
     found = find_answer(text)
-    return found.text if found and found.marker not in ("bare", "conclusion") else re.sub(r"^\s*#+\s+", "", text).strip()
+    return (
+        found.text if found and found.marker not in ("bare", "conclusion") else re.sub(r"^\s*#+\s+", "", text).strip()
+    )
 
 
 def _obvious_assessor(record: Record) -> str:

@@ -44,7 +44,7 @@ def _run_tests(tests: ast.Module, module: types.ModuleType) -> None:
     if "unittest" in used_names:
         import unittest
 
-        unittest.main = lambda *_, **__: None  # type: ignore[assignment, misc]
+        unittest.main = lambda *_, **__: None  # type: ignore[assignment]
     exec(compile(tests, "tests", "exec"), vars(module))
     for node in tests.body:
         if isinstance(node, ast.FunctionDef) and node.name.startswith("test") and node.name not in used_names:

@@ -41,12 +41,26 @@ def _sandbox() -> dict[str, Any]:
     for python, folders in ((own, [own, *sorted(libraries)]), ("/usr/bin/python3", [])) if bwrap else ():
         mounts = [word for path in (*_SYSTEM, *folders) for word in ("--ro-bind-try", path, path)]
         packages = [sysconfig.get_path("purelib")] if folders else []
-        command = [bwrap, *_ISOLATION, *mounts, "--remount-ro", "/", python, "-I", "-B", "-c", HARNESS.read_text(), *packages]
-        sandbox = {"args": command, "cwd": "/", "env": {}, **account}
+        command = [
+            bwrap,
+            *_ISOLATION,
+            *mounts,
+            "--remount-ro",
+            "/",
+            python,
+            "-I",
+            "-B",
+            "-c",
+            HARNESS.read_text(),
+            *packages,
+        ]
+        sandbox: dict[str, Any] = {"args": command, "cwd": "/", "env": {}, **account}
         try:
             if _run(sandbox, "", "assert True", 20).correct:
                 return sandbox
-            cause = subprocess.run(**sandbox, input="", capture_output=True, text=True, timeout=20).stderr.partition("\n")[0]
+            cause = subprocess.run(**sandbox, input="", capture_output=True, text=True, timeout=20).stderr.partition(
+                "\n"
+            )[0]
         except (OSError, subprocess.SubprocessError) as error:
             cause = str(error)[:200]
     raise TiebreakError(

@@ -15,7 +15,9 @@ from tiebreak.grading.verdict import BROKEN_GOLD, TIMED_OUT, Verdict
 
 MEMORY_BYTES = 4 << 30
 # Parts of an answer can reach SymPy's `eval`. Mathematics needs none of these.
-_NOT_MATHEMATICS = re.compile(r"__|[\"`]|'.*'.*\)|\b(?:import|eval|exec|open|getattr|chr|sympify)\b|[a-z)]\.[a-z_]{2}", re.I)
+_NOT_MATHEMATICS = re.compile(
+    r"__|[\"`]|'.*'.*\)|\b(?:import|eval|exec|open|getattr|chr|sympify)\b|[a-z)]\.[a-z_]{2}", re.I
+)
 
 
 class SymbolicChecker:
@@ -32,7 +34,11 @@ class SymbolicChecker:
             timer.start()
             replies = []
             with suppress(BrokenPipeError):
-                print(json.dumps([gold, "" if _NOT_MATHEMATICS.search(answer) else answer]), file=process.stdin, flush=True)
+                print(
+                    json.dumps([gold, "" if _NOT_MATHEMATICS.search(answer) else answer]),
+                    file=process.stdin,
+                    flush=True,
+                )
                 replies = [process.stdout.readline().strip() for _ in range(2)]
             timer.cancel()
             timer.join()
@@ -45,7 +51,11 @@ class SymbolicChecker:
 
     def _start(self) -> "subprocess.Popen[str]":
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
         )
         weakref.finalize(self, _end, process)
         if not process.stdout or process.stdout.readline() != "ready\n":
@@ -66,7 +76,9 @@ def _serve(requests: IO[str], replies: IO[str]) -> None:
     def parsed(latex: str) -> Any:
         # Unwrapped, 2\sqrt{3} would be read as 2.
         options = {"fallback_mode": "no_fallback", "extraction_mode": "first_match", "parsing_timeout": None}
-        return parse(f"$\\boxed{{{latex}}}$", [LatexExtractionConfig(boxed_match_priority=0)], **options) if latex else []
+        return (
+            parse(f"$\\boxed{{{latex}}}$", [LatexExtractionConfig(boxed_match_priority=0)], **options) if latex else []
+        )
 
     logging.disable()
     parsed("1+x")

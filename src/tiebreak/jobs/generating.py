@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tiebreak.errors import InputError
 from tiebreak.jobs.run import Run, Summary, Task
 from tiebreak.models import ModelLike, open_model
 from tiebreak.models.protocol import Chat, Decoding, Failure, Reply
 from tiebreak.records.digest import digest
-from tiebreak.records.reading import Data, PathLike, as_dataset
+from tiebreak.records.reading import Data, as_dataset
 from tiebreak.records.record import MOST_CANDIDATES, Candidate, Record, prompt_messages
 from tiebreak.selection.opening import SelectorLike, open_selector
 from tiebreak.selection.question import Question
@@ -49,7 +49,7 @@ def generate(
 
 def chat_for(record: Record) -> Chat:
     chat = prompt_messages(record.prompt)
-    revision = [{"role": "assistant", "content": record.draft}, {"role": "user", "content": REVISE}]
+    revision: Chat = [{"role": "assistant", "content": record.draft}, {"role": "user", "content": REVISE}]
     return [*chat, *revision] if record.draft else chat
 
 
@@ -57,7 +57,9 @@ class Generate(Task[Record]):
     verb, result, batch_size = "Generating", Record, 64
     needs_candidates, worth_resuming = False, True
 
-    def __init__(self, lineages: Mapping[str, ModelLike], n: int, decoding: Decoding, selector: Selector | None) -> None:
+    def __init__(
+        self, lineages: Mapping[str, ModelLike], n: int, decoding: Decoding, selector: Selector | None
+    ) -> None:
         self.models = {name: open_model(model) for name, model in lineages.items()}
         self.n, self.decoding, self.selector = n, decoding, selector
         self.uses_local_model = any(model.is_local for model in self.models.values())
@@ -65,7 +67,12 @@ class Generate(Task[Record]):
 
     def settings(self) -> dict[str, Any]:
         fingerprints = {f"lineage {name}": model.fingerprint for name, model in self.models.items()}
-        return {**asdict(self.decoding), "n": self.n, "selector": self.selector and self.selector.fingerprint, **fingerprints}
+        return {
+            **asdict(self.decoding),
+            "n": self.n,
+            "selector": self.selector and self.selector.fingerprint,
+            **fingerprints,
+        }
 
     def __call__(self, records: list[Record]) -> list[Record]:
         rows = [self._continued(record) for record in records]
@@ -86,7 +93,9 @@ class Generate(Task[Record]):
     def _continued(self, record: Record) -> Record:
         """A copy to add to. Answers that it already has must have been made the same way."""
         earlier = record.extra("generation") or {}
-        lineages = {name: {"model": model.name, "fingerprint": model.fingerprint} for name, model in self.models.items()}
+        lineages = {
+            name: {"model": model.name, "fingerprint": model.fingerprint} for name, model in self.models.items()
+        }
         changed = [
             f"the weights of {name}"
             for name, known in earlier.get("lineages", {}).items()
@@ -95,7 +104,9 @@ class Generate(Task[Record]):
         if earlier.get("decoding", asdict(self.decoding)) != asdict(self.decoding):
             changed.append(f"decoding, which was {earlier['decoding']}")
         if changed:
-            raise InputError(f"id {record.id!r} was generated with other settings ({changed[0]}); use the same, or bare prompts")
+            raise InputError(
+                f"id {record.id!r} was generated with other settings ({changed[0]}); use the same, or bare prompts"
+            )
         return record.model_copy(
             update={
                 "candidates": list(record.candidates),
@@ -110,7 +121,10 @@ class Generate(Task[Record]):
             if not needs:
                 return []
             chats = [chat_for(row) for row, _ in needs]
-            seeds = [int(digest(self.decoding.seed, name, chat, need[1])[:7], 16) for chat, need in zip(chats, needs, strict=True)]
+            seeds = [
+                int(digest(self.decoding.seed, name, chat, need[1])[:7], 16)
+                for chat, need in zip(chats, needs, strict=True)
+            ]
             replies = self.models[name].generate(chats, self.decoding, seeds)
             return [(row, reply) for (row, _), reply in zip(needs, replies, strict=True)]
 

@@ -16,7 +16,12 @@ from tiebreak.records.record import Candidate, Record, calls_text
 
 
 def grade(
-    data: Data, *, assessor: str | OwnAssessor | None = None, timeout: float = 10, lineages: Sequence[str] | None = None, ray: str | None = None
+    data: Data,
+    *,
+    assessor: str | OwnAssessor | None = None,
+    timeout: float = 10,
+    lineages: Sequence[str] | None = None,
+    ray: str | None = None,
 ) -> Run[Record]:
     """`assessor` replaces each row's own. It may be a function of the record and a candidate, or `module:function`."""
     if isinstance(assessor, str) and ":" in assessor:
@@ -39,12 +44,16 @@ class Grade(Task[Record]):
         return Grader(self.assessor, self.timeout)
 
     def settings(self) -> dict[str, Any]:
-        return {"assessor": function_digest(self.assessor) if callable(self.assessor) else self.assessor, "timeout": self.timeout, "lineages": self.named_lineages}
+        return {
+            "assessor": function_digest(self.assessor) if callable(self.assessor) else self.assessor,
+            "timeout": self.timeout,
+            "lineages": self.named_lineages,
+        }
 
     def __call__(self, records: list[Record]) -> list[Record]:
         runs_code = any(self.grader.assessor_for(record) == "code" for record in records)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list((pool.map if runs_code else map)(self._graded, records))  # type: ignore[operator]
+            return list((pool.map if runs_code else map)(self._graded, records))
 
     def _graded(self, record: Record) -> Record:
         verdicts: dict[object, Verdict] = {}
@@ -77,4 +86,6 @@ def _labelled(candidate: Candidate, verdict: Verdict) -> Candidate:
     if verdict.correct is None and candidate.correct is not None:
         return candidate
     fields = {name: value for name, value in candidate.model_dump(exclude_unset=True).items() if name != "grade_note"}
-    return Candidate.model_validate(fields | {"correct": verdict.correct} | ({"grade_note": verdict.note} if verdict.note else {}))
+    return Candidate.model_validate(
+        fields | {"correct": verdict.correct} | ({"grade_note": verdict.note} if verdict.note else {})
+    )

@@ -51,7 +51,11 @@ def open_journal(path: Path, settings: dict[str, Any]) -> Iterator[Journal]:
                 is_needed = bool(database.execute(rows).fetchone()[0])
                 raise
     except sqlite3.DatabaseError as error:
-        remedy = "another run is writing this output" if "locked" in str(error) else "free some space, or delete it if damaged"
+        remedy = (
+            "another run is writing this output"
+            if "locked" in str(error)
+            else "free some space, or delete it if damaged"
+        )
         raise TiebreakError(f"{path}: {error}; {remedy}") from None
     finally:
         if not is_needed:

@@ -116,7 +116,9 @@ class Run(Generic[Result]):
                     unseen.difference_update(record.lineages())
                 yield task.prepare(record, number)
 
-        batches: Iterable[_Batch[Result]] = (_Batch(task, part, journal) for part in batched(records(), task.batch_size))
+        batches: Iterable[_Batch[Result]] = (
+            _Batch(task, part, journal) for part in batched(records(), task.batch_size)
+        )
         from_ray = None
         if self.ray:
             from tiebreak.jobs.ray import map_on_ray

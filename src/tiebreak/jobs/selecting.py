@@ -98,7 +98,9 @@ class Score(Task[Record]):
         return {"judge": self.judge.fingerprint, "name": self.name, "lineages": self.lineages}
 
     def _wanted(self, record: Record) -> tuple[int, ...]:
-        return tuple(place for place, name in enumerate(record.lineages()) if not self.lineages or name in self.lineages)
+        return tuple(
+            place for place, name in enumerate(record.lineages()) if not self.lineages or name in self.lineages
+        )
 
     def __call__(self, records: list[Record]) -> list[Record]:
         rows = self.judge.score([Question.of(record).among(self._wanted(record)) for record in records])

@@ -10,7 +10,7 @@ ModelLike = str | Model | Callable[..., str]
 def open_model(model: ModelLike) -> Model:
     """The model that a MODEL argument names. Its weights are not loaded until they are needed."""
     from tiebreak.models.function import FunctionModel, import_function
-    from tiebreak.models.spec import is_endpoint
+    from tiebreak.models.spec import EndpointSpec, is_endpoint
 
     if isinstance(model, Model):
         return model
@@ -20,9 +20,11 @@ def open_model(model: ModelLike) -> Model:
     if model.startswith("python:"):
         return FunctionModel(import_function(model.removeprefix("python:")))
     if is_endpoint(model):
-        from tiebreak.models.remote import open_endpoint
+        from tiebreak.models.ollama import Ollama
+        from tiebreak.models.remote import Endpoint
 
-        return open_endpoint(model)
+        spec = EndpointSpec.parse(model)
+        return Ollama(spec) if spec.is_ollama else Endpoint(spec)
     from tiebreak.models.local import LocalModel
 
     return LocalModel(model)

@@ -43,7 +43,9 @@ class ChatEncoder:
         return [np.array(row, dtype=np.int64) for row in rows]
 
     def text(self, text: str) -> Tokens:
-        return np.array(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True), dtype=np.int64)
+        return np.array(
+            self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True), dtype=np.int64
+        )
 
     @cached_property
     def label_ids(self) -> list[tuple[int, int]]:

@@ -40,7 +40,9 @@ class Encoder(nn.Module):
         # On a CPU, eager attention reaches oneDNN's bfloat16 products, which the fused kernel does not.
         attention = "eager" if self._rounds and self.device.type == "cpu" else None
         with loading.loading(weights) as source:
-            network = transformers.AutoModel.from_pretrained(**source, dtype=torch.float32, attn_implementation=attention)
+            network = transformers.AutoModel.from_pretrained(
+                **source, dtype=torch.float32, attn_implementation=attention
+            )
         self.network: Any = network.to(self.device)
         config = network.config.get_text_config()
         self.width = 2 * config.hidden_size
@@ -62,7 +64,9 @@ class Encoder(nn.Module):
             shares[1, -ENDING:] = 1 / min(ENDING, len(tokens))
             parts = [slice(max(0, stop - room), stop) for stop in range(len(tokens), 0, -room)]
             margins = ((0, 0), (len(opening), 1))
-            result.append([Window(opening + tokens[part] + separator, np.pad(shares[:, part], margins)) for part in parts])
+            result.append(
+                [Window(opening + tokens[part] + separator, np.pad(shares[:, part], margins)) for part in parts]
+            )
         return result
 
     def forward(self, texts: Sequence[Sequence[Window]]) -> Tensor:
@@ -73,7 +77,9 @@ class Encoder(nn.Module):
             length = min(length, self.window)
             tokens = torch.tensor([window.tokens + [0] * (length - len(window.tokens)) for _, window in batch])
             mask = torch.arange(length) < torch.tensor([len(window.tokens) for _, window in batch])[:, None]
-            shares = np.stack([np.pad(window.shares, ((0, 0), (0, length - len(window.tokens)))) for _, window in batch])
+            shares = np.stack(
+                [np.pad(window.shares, ((0, 0), (0, length - len(window.tokens)))) for _, window in batch]
+            )
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self._rounds):
                 states = self.network(input_ids=tokens.to(self.device), attention_mask=mask.to(self.device))[0]
             states = nn.functional.layer_norm(states.float(), states.shape[-1:])

@@ -130,7 +130,9 @@ class Engine:
             first = reads[members[0]].tokens
             common = min(shared_length(first, reads[members[-1]].tokens), *(reads[index].start for index in members))
             if common - done >= SHORTEST_FORK:
-                cache = self._call(first[done:common], cache=copy.deepcopy(cache), use_cache=True, logits_to_keep=1).cache
+                cache = self._call(
+                    first[done:common], cache=copy.deepcopy(cache), use_cache=True, logits_to_keep=1
+                ).cache
                 done = common
             for _, branch in groupby(members, lambda i: reads[i].tokens[common] if reads[i].start > common else -1 - i):
                 yield from descend(list(branch), done, cache)

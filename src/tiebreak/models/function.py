@@ -49,7 +49,9 @@ class FunctionModel(Model):
         parameters = inspect.signature(self._function).parameters
         replies: list[Reply | Failure] = []
         for chat, seed in zip(chats, seeds, strict=True):
-            settings = {name: value for name, value in (asdict(decoding) | {"seed": seed}).items() if name in parameters}
+            settings = {
+                name: value for name, value in (asdict(decoding) | {"seed": seed}).items() if name in parameters
+            }
             start = time.monotonic()
             try:
                 text = self._function(chat, **settings)

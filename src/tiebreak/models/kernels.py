@@ -114,7 +114,8 @@ class PackedExperts(nn.Module):
     def __init__(self, gate_up: Tensor, down: Tensor, rounding: Rounding) -> None:
         super().__init__()
         self.rounding = rounding
-        self.experts = [PackedGatedLayer(*both.chunk(2), last, rounding) for both, last in zip(gate_up, down, strict=True)]  # type: ignore[call-arg]
+        gates, ups = gate_up.chunk(2, dim=1)
+        self.experts = [PackedGatedLayer(gates[index], ups[index], down[index], rounding) for index in range(len(down))]
 
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
         # Tokens are sorted into two queues an expert: the rounded ones, then the exact ones.
@@ -184,7 +185,9 @@ def _stand_in(module: Any, rounding: Rounding) -> nn.Module | None:
 
 
 def _stored(module: Any, name: str) -> Tensor:
-    return module.parametrizations[name].original if parametrize.is_parametrized(module, name) else getattr(module, name)
+    return (
+        module.parametrizations[name].original if parametrize.is_parametrized(module, name) else getattr(module, name)
+    )
 
 
 def _is_wide_linear(module: Any) -> bool:

@@ -44,7 +44,9 @@ def load_causal(weights: Weights, spec: LocalSpec, dtype: torch.dtype | str) -> 
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=fast_dtype(device)
         )
     with loading(weights) as source:
-        network, report = transformers.AutoModelForCausalLM.from_pretrained(**source, **options, output_loading_info=True)
+        network, report = transformers.AutoModelForCausalLM.from_pretrained(
+            **source, **options, output_loading_info=True
+        )
     if report["missing_keys"]:
         raise ModelError(f"{weights.name} is not a causal language model: it has no {min(report['missing_keys'])}")
     return network.eval().requires_grad_(False)

@@ -115,7 +115,9 @@ class LocalModel(Model):
             engine = self.engine(judging=True)
             prompts = [self._fitting(prompt, engine.config) for prompt in self.encoder.prompts(chats)]
             labels = torch.tensor(self.encoder.label_ids).view(1, -1)
-            reads = [Read(prompt, len(prompt) - 1, EXACT_ENDING) for prompt in prompts if not isinstance(prompt, Failure)]
+            reads = [
+                Read(prompt, len(prompt) - 1, EXACT_ENDING) for prompt in prompts if not isinstance(prompt, Failure)
+            ]
             outputs = iter(engine.run(reads, lambda _: labels))
         return [prompt if isinstance(prompt, Failure) else _log_odds(next(outputs)) for prompt in prompts]
 
@@ -151,7 +153,9 @@ class LocalModel(Model):
 
         prompts = self.encoder.prompts([chat for chat, _ in exchanges])
         return [
-            prompt if isinstance(prompt, Failure) else Read(np.append(prompt, self.encoder.text(reply or "\n")), len(prompt) - 1)
+            prompt
+            if isinstance(prompt, Failure)
+            else Read(np.append(prompt, self.encoder.text(reply or "\n")), len(prompt) - 1)
             for prompt, (_, reply) in zip(prompts, exchanges, strict=True)
         ]
 
@@ -176,7 +180,9 @@ class LocalModel(Model):
             network, engine.rounding.exact = engine.network, None
             ends = np.ravel(network.generation_config.eos_token_id).tolist()
             stops = {token for token in (*ends, tokenizer.eos_token_id) if token is not None}
-            prompts = [self._fitting(prompt, engine.config, decoding.max_tokens) for prompt in self.encoder.prompts(chats)]
+            prompts = [
+                self._fitting(prompt, engine.config, decoding.max_tokens) for prompt in self.encoder.prompts(chats)
+            ]
             asked = {index: prompt for index, prompt in enumerate(prompts) if not isinstance(prompt, Failure)}
             seeds = [seeds[index] for index in asked]
             start = time.monotonic()
@@ -212,7 +218,9 @@ def _next_tokens(read: "Read") -> "Tensor":
 def _windows(read: "Read", limit: int) -> "list[Read]":
     """Laid from the end, so the conclusion has as much before it as fits."""
     spans = [(max(0, stop - limit), stop) for stop in range(len(read.tokens), read.start, -limit)]
-    return [replace(read, tokens=read.tokens[start:stop], start=max(0, read.start - start)) for start, stop in spans[::-1]]
+    return [
+        replace(read, tokens=read.tokens[start:stop], start=max(0, read.start - start)) for start, stop in spans[::-1]
+    ]
 
 
 def _profile(outputs: "list[Output]") -> NDArray[np.float32]:

@@ -19,35 +19,39 @@ from tiebreak.models.spec import EndpointSpec
 from tiebreak.records.digest import digest
 from tiebreak.records.record import content_text
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 TOP_LOGPROBS = 20
-OLLAMA_PORT = 11434
-_TOO_LONG = re.compile(r"context.{0,20}(length|size|window)|exceed_context|too long|longer than|maximum.{0,30}tokens", re.I)
-_CONTROL = re.compile(r"<(?=[|｜]|/?s>|(?:bos|eos|(?:start|end)_of_\w+)>|/?think>|\w+\|>)|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])")
+_TOO_LONG = re.compile(
+    r"context.{0,20}(length|size|window)|exceed_context|too long|longer than|maximum.{0,30}tokens", re.I
+)
+_CONTROL = re.compile(
+    r"<(?=[|｜]|/?s>|(?:bos|eos|(?:start|end)_of_\w+)>|/?think>|\w+\|>)|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])"
+)
 _REFUSED = re.compile(r"unknown|unrecogni[sz]ed|unsupported|not supported|not permitted|extra", re.I)
 # What switches off each server's own sampling defaults. A strict service refuses these, and has no such defaults.
 _NEUTRAL = {"top_k": -1, "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1}
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 
 
-class _Failed(Exception):
-    pass
-
-
-def open_endpoint(text: str) -> "Endpoint":
-    spec = EndpointSpec.parse(text)
-    is_ollama = spec.api == "ollama" or (spec.api is None and urlsplit(spec.location).port == OLLAMA_PORT)
-    return Ollama(spec) if is_ollama else Endpoint(spec)
+class RequestFailed(Exception):
+    """The server answered, but not with something usable."""
 
 
 class Endpoint(Model):
     is_remote = True
+    FAULTS = (openai.OpenAIError, RequestFailed, LookupError, TypeError, ValueError, AttributeError)
+    """A failed request, or a reply of the wrong shape."""
 
     def __init__(self, spec: EndpointSpec) -> None:
         super().__init__(f"{spec.location},model={spec.model}" if spec.model else spec.location)
         self.spec = spec
         self.root = spec.location.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
-        self.base_url = spec.location.rstrip("/").removesuffix("/chat/completions") if urlsplit(self.root).path else f"{self.root}/v1"
+        self.base_url = (
+            spec.location.rstrip("/").removesuffix("/chat/completions")
+            if urlsplit(self.root).path
+            else f"{self.root}/v1"
+        )
         self._is_openai = urlsplit(spec.location).hostname == "api.openai.com"
         self._sends_extras = not self._is_openai
         if spec.key_env and not self.key:
@@ -75,10 +79,12 @@ class Endpoint(Model):
     def _listing(self) -> list[dict[str, Any]]:
         try:
             return [model for model in self._client.get("/models", cast_to=object)["data"] if "id" in model]  # type: ignore[index]
-        except (openai.OpenAIError, LookupError, TypeError, ValueError) as error:
+        except self.FAULTS as error:
             if self.spec.model:
                 return []
-            raise ModelError(f"cannot list the models at {self.name} ({self.describe(error)}); check it, or add ,model=NAME") from None
+            raise ModelError(
+                f"cannot list the models at {self.name} ({self.describe(error)}); check it, or add ,model=NAME"
+            ) from None
 
     @cached_property
     def model(self) -> str:
@@ -97,7 +103,7 @@ class Endpoint(Model):
         """Servers quote a bad key back, whole or in part, so that text is never kept."""
         if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
             return f"status {error.status_code}: the key was refused; name its variable with ,key_env=VAR"
-        is_ours = isinstance(error, _Failed | openai.OpenAIError)
+        is_ours = isinstance(error, RequestFailed | openai.OpenAIError)
         text = " ".join(str(error).split()) if is_ours else f"an unexpected reply ({type(error).__name__})"
         return (text.replace(self.key, "[key]") if self.key else text)[:300]
 
@@ -115,9 +121,11 @@ class Endpoint(Model):
                     return
                 try:
                     results[index] = ask(items[index])
-                except (openai.OpenAIError, _Failed, LookupError, TypeError, ValueError, AttributeError) as error:
+                except self.FAULTS as error:
                     cause = self.describe(error)
-                    results[index] = Failure("too_long" if _TOO_LONG.search(cause) else "error", f"{self.name}: {cause}")
+                    results[index] = Failure(
+                        "too_long" if _TOO_LONG.search(cause) else "error", f"{self.name}: {cause}"
+                    )
 
         with ThreadPoolExecutor(self.spec.concurrency) as pool:
             try:
@@ -130,8 +138,18 @@ class Endpoint(Model):
         self.usage.calls += 1
         return self._client.post(path, body=body, cast_to=object)
 
+    def _chat(self, body: dict[str, Any], extras: dict[str, Any]) -> dict[str, Any]:
+        extras = extras if self._sends_extras else {}
+        try:
+            return self._post("/chat/completions", body | extras)
+        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+            if not any(name in str(error) for name in extras) or not _REFUSED.search(str(error)):
+                raise
+            self._sends_extras = False
+            return self._post("/chat/completions", body)
+
     def _complete(self, chat: Chat, decoding: Decoding, seed: int, *, logprobs: bool) -> tuple[Reply, Any]:
-        """The reply, and the first token's likeliest alternatives if they were asked for."""
+        """The reply, and its tokens' likeliest alternatives if they were asked for."""
         body = {
             "model": self.model,
             "messages": chat,
@@ -142,43 +160,40 @@ class Endpoint(Model):
             "frequency_penalty": 0,
             "presence_penalty": 0,
         } | ({"logprobs": True, "top_logprobs": TOP_LOGPROBS} if logprobs else {})
-        extras = _NEUTRAL | _NO_THINKING if self._sends_extras else {}
-        try:
-            response = self._post("/chat/completions", body | extras)
-        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-            if not any(name in str(error) for name in extras) or not _REFUSED.search(str(error)):
-                raise
-            self._sends_extras = False
-            response = self._post("/chat/completions", body)
+        start = time.monotonic()
+        response = self._chat(body, _NEUTRAL | _NO_THINKING)
         choice, usage = response["choices"][0], response.get("usage") or {}
-        message = choice["message"]
-        if message.get("content") is None and not (logprobs or message.get("tool_calls") or choice.get("finish_reason") == "length"):
-            raise _Failed("the reply has no content; a reasoning parser may have taken it")
-        tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        reply = Reply(content_text(message.get("content")), choice.get("finish_reason"), *tokens, tool_calls=message.get("tool_calls") or None)
+        content, calls, reason = (
+            choice["message"].get("content"),
+            choice["message"].get("tool_calls"),
+            choice.get("finish_reason"),
+        )
+        if content is None and not (logprobs or calls or reason == "length"):
+            raise RequestFailed("the reply has no content; a reasoning parser may have taken it")
+        read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        self.usage.tokens += (read or 0) + (written or 0)
+        self.check_whole(chat, read)
+        reply = Reply(content_text(content), reason, read, written, round(time.monotonic() - start, 4), calls or None)
         return reply, (choice.get("logprobs") or {}).get("content")
 
-    def _checked(self, chat: Chat, decoding: Decoding, seed: int, *, logprobs: bool) -> tuple[Reply, Any]:
-        start = time.monotonic()
-        reply, tokens = self._complete(chat, decoding, seed, logprobs=logprobs)
-        self.usage.tokens += (reply.prompt_tokens or 0) + (reply.completion_tokens or 0)
-        # No tokenizer makes much less than a token of each word, so a far smaller count shows a silent cut.
+    @staticmethod
+    def check_whole(chat: Chat, tokens_read: int | None) -> None:
+        """No tokenizer makes much less than a token of each word, so a far smaller count shows a silent cut."""
         words = sum(len(re.findall(r"\w+", content_text(message.get("content")))) for message in chat)
-        if reply.prompt_tokens and reply.prompt_tokens < 0.8 * words - 200:
-            raise _Failed(f"the prompt was too long and was cut: {reply.prompt_tokens:,} tokens read of {words:,} words")
-        return Reply(**vars(reply) | {"seconds": round(time.monotonic() - start, 4)}), tokens
+        if tokens_read and tokens_read < 0.8 * words - 200:
+            raise RequestFailed(f"the prompt was too long and was cut: {tokens_read:,} tokens read of {words:,} words")
 
     def generate(self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int]) -> list[Reply | Failure]:
         """One request a sample, since many servers refuse `n`."""
         requests = list(zip(chats, seeds, strict=True))
-        return self._each(lambda request: self._checked(request[0], decoding, request[1], logprobs=False)[0], requests)
+        return self._each(lambda request: self._complete(request[0], decoding, request[1], logprobs=False)[0], requests)
 
     def log_odds(self, chats: Sequence[Chat]) -> list[LogOdds | Failure]:
         def ask(chat: Chat) -> LogOdds:
             chat = [{**message, "content": defused(message["content"])} for message in chat]
-            _, tokens = self._checked(chat, Decoding(max_tokens=1), 0, logprobs=True)
+            _, tokens = self._complete(chat, Decoding(max_tokens=1), 0, logprobs=True)
             if not tokens:
-                raise _Failed("the reply has no log-probabilities; a reasoning parser may have taken the token")
+                raise RequestFailed("the reply has no log-probabilities; a reasoning parser may have taken the token")
             return read_labels(tokens[0]["top_logprobs"])
 
         return self._each(ask, chats)
@@ -189,45 +204,30 @@ class Endpoint(Model):
         def ask(exchange: Exchange) -> float:
             prompt = defused("".join(f"{content_text(message.get('content'))}\n\n" for message in exchange[0]))
             reply = defused(exchange[1] or "\n")
-            body = {"model": self.model, "prompt": prompt + reply, "echo": True, "logprobs": 1, "max_tokens": 0, "temperature": 0}
+            body = {
+                "model": self.model,
+                "prompt": prompt + reply,
+                "echo": True,
+                "logprobs": 1,
+                "max_tokens": 0,
+                "temperature": 0,
+            }
             echoed = self._post("/completions", body)["choices"][0].get("logprobs") or {}
             values, length = [], 0
-            for token, value in zip(echoed.get("tokens", [])[::-1], echoed.get("token_logprobs", [])[::-1], strict=True):
+            for token, value in zip(
+                echoed.get("tokens", [])[::-1], echoed.get("token_logprobs", [])[::-1], strict=True
+            ):
                 if length >= len(reply):
                     break
                 values.append(value)
                 length += len(token)
             if length < len(reply) or not all(map(_is_real, values)):
-                raise _Failed("the server does not echo log-probabilities; for a loss use vLLM, SGLang or a local model")
+                raise RequestFailed(
+                    "the server does not echo log-probabilities; for a loss use vLLM, SGLang or a local model"
+                )
             return -sum(values) / len(values)
 
         return self._each(ask, exchanges)
-
-
-class Ollama(Endpoint):
-    """Its native route, the only one that can be told not to cut a long prompt."""
-
-    @cached_property
-    def fingerprint(self) -> str:
-        try:
-            tags: Any = self._client.get(f"{self.root}/api/tags", cast_to=object)
-            weights = [tag["digest"] for tag in tags["models"] if tag["name"] in (self.model, f"{self.model}:latest")]
-        except (openai.OpenAIError, LookupError, TypeError, ValueError):
-            weights = []
-        return digest(self.root, self.model, weights, self.spec.context)
-
-    def native(self, messages: Chat, options: dict[str, Any]) -> dict[str, Any]:
-        options = options | {"num_ctx": self.spec.context}
-        return {"model": self.model, "messages": messages, "stream": False, "truncate": False, "shift": False, "options": options}
-
-    def _complete(self, chat: Chat, decoding: Decoding, seed: int, *, logprobs: bool) -> tuple[Reply, Any]:
-        options = {"temperature": decoding.temperature, "top_p": decoding.top_p, "num_predict": decoding.max_tokens, "seed": seed}
-        neutral = {"top_k": 0, "min_p": 0, "repeat_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
-        messages = [{**message, "content": content_text(message.get("content"))} for message in chat]
-        body = self.native(messages, options | neutral) | {"think": False}
-        response = self._post(f"{self.root}/api/chat", body | ({"logprobs": True, "top_logprobs": TOP_LOGPROBS} if logprobs else {}))
-        tokens = response.get("prompt_eval_count"), response.get("eval_count")
-        return Reply(response["message"]["content"], response.get("done_reason"), *tokens), response.get("logprobs")
 
 
 def defused(text: str) -> str:
@@ -249,7 +249,7 @@ def read_labels(alternatives: list[dict[str, Any]]) -> LogOdds:
     a, b = spelling = max((*LABEL_SPELLINGS, ("ĠA", "ĠB"), ("▁A", "▁B")), key=mass)
     floor = min(listed.values(), default=0)
     if a not in listed and b not in listed:
-        raise _Failed("neither A nor B is among the likeliest next tokens; the model may be thinking first")
+        raise RequestFailed("neither A nor B is among the likeliest next tokens; the model may be thinking first")
     if not (a in listed and b in listed) and listed.get(a, listed.get(b)) == floor:
-        raise _Failed("only one label is listed, with nothing below it to bound the other")
+        raise RequestFailed("only one label is listed, with nothing below it to bound the other")
     return LogOdds(listed.get(a, floor) - listed.get(b, floor), mass(spelling), a not in listed or b not in listed)

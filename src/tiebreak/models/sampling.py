@@ -47,7 +47,9 @@ def _sample_batch(
     rows, finished, cache = list(range(len(prompts))), set(), None
     for _ in range(decoding.max_tokens):
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-        output = network(tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1)
+        output = network(
+            tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1
+        )
         cache = output.cache
         tokens = _choose(output.logits[:, -1].float(), decoding, [streams[row].random() for row in rows])
         for row, token in zip(rows, tokens[:, 0].tolist(), strict=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from tiebreak.errors import InputError, ModelError, first_line
 from tiebreak.records.digest import digest, folder_digest
@@ -50,6 +50,10 @@ class EndpointSpec(_Spec):
     retries: NonNegativeInt = 2
     context: PositiveInt = 8192
     """The window to ask Ollama for."""
+
+    @property
+    def is_ollama(self) -> bool:
+        return self.api == "ollama" or (self.api is None and urlsplit(self.location).netloc.endswith(":11434"))
 
     def model_post_init(self, _: Any) -> None:
         parts = urlsplit(self.location)

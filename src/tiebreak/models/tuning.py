@@ -72,7 +72,9 @@ def _branch_check(engine: Engine, encoder: ChatEncoder) -> Check:
     reads = [Read(np.append(stem, branch), len(stem), exact=3) for branch in branches]
 
     def measure() -> Tensor:
-        outputs = engine.run(reads, lambda read: torch.from_numpy(read.tokens).expand(len(read.tokens) - read.start, -1))
+        outputs = engine.run(
+            reads, lambda read: torch.from_numpy(read.tokens).expand(len(read.tokens) - read.start, -1)
+        )
         return torch.cat([output.log_probs for output in outputs])
 
     return Check(measure, measure())

@@ -42,10 +42,14 @@ def _keys(fragments: list[Fragment], by_id: bool) -> list[tuple[str, int]]:
         if not by_id and "prompt" not in fragment.question:
             raise InputError(f"{fragment.where}: has no prompt, and other rows have no id; give every row an id")
     names = [str(f.question["id"]) if by_id else _comparable(f.question["prompt"]) for f in fragments]
-    answers = [(name, f.candidates[0]["lineage"] if f.candidates else None) for name, f in zip(names, fragments, strict=True)]
+    answers = [
+        (name, f.candidates[0]["lineage"] if f.candidates else None) for name, f in zip(names, fragments, strict=True)
+    ]
     counts = Counter(answers)
     sampled = {lineage for (_, lineage), n in counts.items() if lineage is not None and n > 1}
-    sampled = {name for name in sampled if _mostly_repeated([n for (_, lineage), n in counts.items() if lineage == name])}
+    sampled = {
+        name for name in sampled if _mostly_repeated([n for (_, lineage), n in counts.items() if lineage == name])
+    }
     seen: dict[tuple[str, Any], list[str]] = {}
     keys = []
     for answer, fragment in zip(answers, fragments, strict=True):

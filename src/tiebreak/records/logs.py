@@ -43,7 +43,7 @@ def _lm_eval(rows: list[Row], path: Path) -> Iterator[Fragment]:
         requests = [list(request.values()) for request in requests.values()] if isinstance(requests, dict) else requests
         prompt = next((doc[key] for key in USUAL_NAMES["prompt"] if isinstance(doc.get(key), str)), None)
         prompt = _with_options(prompt, doc.get("options") or doc.get("choices")) or content_text(requests[0][0])
-        texts, gold = data["resps"][0], data.get("target")
+        texts, gold = data["resps"][0], data["target"]
         if not isinstance(texts[0], str):  # Options ranked by likelihood: the answer is the likeliest.
             options = [request[1].strip() for request in requests]
             likelihoods = [float(response[0][0]) for response in data["resps"]]
@@ -77,7 +77,11 @@ def _inspect(rows: list[Row], path: Path) -> Iterator[Fragment]:
                     "correct": _grade(scores[0].get("value")) if scores and not place else None,
                     "finish_reason": choice.get("stop_reason"),
                     "tool_calls": [
-                        {"id": c["id"], "type": "function", "function": {"name": c["function"], "arguments": c["arguments"]}}
+                        {
+                            "id": c["id"],
+                            "type": "function",
+                            "function": {"name": c["function"], "arguments": c["arguments"]},
+                        }
                         for c in choice["message"].get("tool_calls") or ()
                     ]
                     or None,
@@ -97,7 +101,9 @@ def _attached(content: Any, sample: dict[str, Any]) -> str:
 def _batch_input(rows: list[Row], path: Path) -> Iterator[Fragment]:
     for where, data in rows:
         body = data["body"]
-        yield Fragment(where, {"id": data["custom_id"], "prompt": body.get("messages") or body.get("input") or body["prompt"]})
+        yield Fragment(
+            where, {"id": data["custom_id"], "prompt": body.get("messages") or body.get("input") or body["prompt"]}
+        )
 
 
 def _batch_output(rows: list[Row], path: Path) -> Iterator[Fragment]:
@@ -113,7 +119,9 @@ def _batch_output(rows: list[Row], path: Path) -> Iterator[Fragment]:
         ]
         if "output" in body:  # the Responses API
             parts = [part for item in body["output"] if item["type"] == "message" for part in item["content"]]
-            candidates = [{"text": content_text(parts), "finish_reason": "length" if body.get("incomplete_details") else "stop"}]
+            candidates = [
+                {"text": content_text(parts), "finish_reason": "length" if body.get("incomplete_details") else "stop"}
+            ]
         question = {"id": data["custom_id"]}
         if not candidates:
             failure = data.get("error") or body.get("error") or {}
@@ -138,7 +146,9 @@ def _evalplus_results(rows: list[Row], path: Path) -> Iterator[Fragment]:
 def _code_problems(rows: list[Row], path: Path) -> Iterator[Fragment]:
     for where, data in rows:
         tests = f"{data['test']}\n\ncheck({data['entry_point']})\n"
-        yield Fragment(where, {"id": data["task_id"], "prompt": data["prompt"], "preamble": data["prompt"], "tests": tests})
+        yield Fragment(
+            where, {"id": data["task_id"], "prompt": data["prompt"], "preamble": data["prompt"], "tests": tests}
+        )
 
 
 class Format(NamedTuple):
@@ -158,6 +168,10 @@ FORMATS = [
     Format("OpenAI Batch input", {"custom_id", "body"}.issubset, _batch_input),
     Format("OpenAI Batch output", {"custom_id", "response", "error"}.issubset, _batch_output),
     Format("EvalPlus results", {"eval", "hash"}.issubset, _evalplus_results),
-    Format("HumanEval problems", lambda keys: {"task_id", "test", "entry_point"} <= keys and "completion" not in keys, _code_problems),
+    Format(
+        "HumanEval problems",
+        lambda keys: {"task_id", "test", "entry_point"} <= keys and "completion" not in keys,
+        _code_problems,
+    ),
     Format("EvalPlus samples", _is_evalplus_sample, _evalplus_samples),
 ]

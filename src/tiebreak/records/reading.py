@@ -67,7 +67,9 @@ class Dataset:
             records = join(parts, self.notes)
             if not records or (need_candidates and not any(record.candidates for record in records)):
                 where = opened[0][1][0].where
-                raise InputError(f"{where}: field candidates is missing; add it, or name the answers with --column text=NAME")
+                raise InputError(
+                    f"{where}: field candidates is missing; add it, or name the answers with --column text=NAME"
+                )
             self.size = len(records)
             yield from records
         columns.check_all_used()
@@ -120,7 +122,9 @@ def _lineage_names(sources: list[Source]) -> list[str]:
     stems = Counter(path.name for path in paths)
     names = [path.name if stems[path.name] == 1 else path.parent.name for path in paths]
     names = [name if names.count(name) == 1 else source.path for name, source in zip(names, sources, strict=True)]
-    return [source.name or ("stdin" if source.path == "-" else name) for name, source in zip(names, sources, strict=True)]
+    return [
+        source.name or ("stdin" if source.path == "-" else name) for name, source in zip(names, sources, strict=True)
+    ]
 
 
 def _peek(source: Source, rows: Iterator[Row]) -> tuple[Row, Iterator[Row]]:
@@ -130,12 +134,19 @@ def _peek(source: Source, rows: Iterator[Row]) -> tuple[Row, Iterator[Row]]:
     lists = [value for value in first.data.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
     is_row = _is_native(first) or any(Columns().is_known(key) for key in first.data)
     if len(lists) == 1 and not is_row and not any(form.matches(set(first.data)) for form in FORMATS):
-        return _peek(source, chain((Row(f"{first.where} item {n}", _as_dict(x)) for n, x in enumerate(lists[0], 1)), rows))
+        return _peek(
+            source, chain((Row(f"{first.where} item {n}", _as_dict(x)) for n, x in enumerate(lists[0], 1)), rows)
+        )
     return first, chain([first], rows)
 
 
 def _is_native(row: Row) -> bool:
     return any(key.lower() == "candidates" for key in row.data)
+
+
+def parse_record(data: dict[str, Any], where: str) -> Record:
+    """One native record, read as it would be from a file."""
+    return _native(Row(where, data), Columns())
 
 
 def _native(row: Row, columns: Columns) -> Record:
@@ -177,14 +188,20 @@ def _stream(rows: Iterator[Row], columns: Columns, need_candidates: bool) -> Ite
                 place = " ".join(row.where.rsplit(" ", 2)[-2:])
                 if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (str(record.id), place)).rowcount:
                     (first,) = seen.execute("SELECT place FROM ids WHERE id = ?", (str(record.id),)).fetchone()
-                    raise InputError(f"{row.where}: field id: duplicate id {record.id!r}, first at {first}; make ids unique")
+                    raise InputError(
+                        f"{row.where}: field id: duplicate id {record.id!r}, first at {first}; make ids unique"
+                    )
             yield record
 
 
-def _fragments(source: Source, name: str, rows: list[Row], columns: Columns, wide: bool, notes: list[str]) -> list[Fragment]:
+def _fragments(
+    source: Source, name: str, rows: list[Row], columns: Columns, wide: bool, notes: list[str]
+) -> list[Fragment]:
     if _is_native(rows[0]):
         records = zip(rows, _stream(iter(rows), columns, need_candidates=False), strict=True)
-        fragments = [Fragment(row.where, data := record.to_dict(), data.pop("candidates", [])) for row, record in records]
+        fragments = [
+            Fragment(row.where, data := record.to_dict(), data.pop("candidates", [])) for row, record in records
+        ]
     elif form := next((form for form in FORMATS if form.matches(set(rows[0].data))), None):
         fragments = []
         try:
@@ -198,7 +215,9 @@ def _fragments(source: Source, name: str, rows: list[Row], columns: Columns, wid
         return list(table_fragments(rows, columns, name, named=bool(source.name), may_be_wide=wide, notes=notes))
     lineages = {candidate.get("lineage") for fragment in fragments for candidate in fragment.candidates}
     if source.name and len(lineages) > 1:
-        raise InputError(f"{source.path} holds {len(lineages)} lineages, so it cannot be named {source.name}; drop the name")
+        raise InputError(
+            f"{source.path} holds {len(lineages)} lineages, so it cannot be named {source.name}; drop the name"
+        )
     for fragment in fragments:
         fragment.question = {key: value for key, value in fragment.question.items() if value is not None}
         for place, candidate in enumerate(fragment.candidates):

@@ -1,5 +1,6 @@
 """One question with its candidate answers, and the pick made from them."""
 
+import contextlib
 import json
 import math
 import unicodedata
@@ -164,11 +165,11 @@ def calls_text(tool_calls: Any) -> str:
         if not isinstance(function, dict):
             function = {"arguments": {k: v for k, v in call.items() if k != "id"} if isinstance(call, dict) else call}
         arguments = function.get("arguments")
-        try:
+        with contextlib.suppress(ValueError, RecursionError):
             arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-        except (ValueError, RecursionError):
-            pass
-        lines.append(f"{function.get('name', '')}({json.dumps(arguments, sort_keys=True, ensure_ascii=False, default=str)})")
+        lines.append(
+            f"{function.get('name', '')}({json.dumps(arguments, sort_keys=True, ensure_ascii=False, default=str)})"
+        )
     return "\n".join(lines)
 
 

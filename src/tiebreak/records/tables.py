@@ -39,7 +39,11 @@ def table_fragments(
         question = {role: value for role, value in question.items() if value is not None}
         if "prompt" in layout.question and "prompt" not in question and "id" not in question:
             raise InputError(f"{where}: field {layout.question['prompt']} is empty; give the question")
-        extras = {name: str(data[name]) if isinstance(data[name], Cell) else data[name] for name in layout.extras if name in data}
+        extras = {
+            name: str(data[name]) if isinstance(data[name], Cell) else data[name]
+            for name in layout.extras
+            if name in data
+        }
         candidates = [
             candidate
             for name, roles in layout.answers.items()
@@ -72,10 +76,16 @@ def _layout(rows: list[Row], columns: Columns, named: bool, may_be_wide: bool) -
         # Taking a gold answer for a candidate would be a leak, so it is gold unless the table shows otherwise.
         is_reply = "text" not in roles and (named or bool({"lineage", "correct", "gold"} & set(roles)))
         roles.setdefault("text" if is_reply else "gold", name)
-    if "correct" not in roles and (name := spare("score", "acc")) and values(name) <= TRUE_WORDS | FALSE_WORDS | MISSING_WORDS:
+    if (
+        "correct" not in roles
+        and (name := spare("score", "acc"))
+        and values(name) <= TRUE_WORDS | FALSE_WORDS | MISSING_WORDS
+    ):
         roles["correct"] = name
     if "prompt" not in roles and "id" not in roles:
-        raise InputError(f"{rows[0].where}: field prompt is missing among {', '.join(names[:12])}; use --column prompt=NAME")
+        raise InputError(
+            f"{rows[0].where}: field prompt is missing among {', '.join(names[:12])}; use --column prompt=NAME"
+        )
 
     of_answer = {role: name for role, name in roles.items() if role in CANDIDATE_ROLES or role.startswith("score.")}
     layout = Layout({role: name for role, name in roles.items() if role not in of_answer})
@@ -87,7 +97,9 @@ def _layout(rows: list[Row], columns: Columns, named: bool, may_be_wide: bool) -
         if named and "lineage" in of_answer and len(values(of_answer["lineage"])) == 1:
             del of_answer["lineage"]
     elif "lineage" in roles:
-        raise InputError(f"{rows[0].where}: field text is missing among {', '.join(names[:12])}; use --column text=NAME")
+        raise InputError(
+            f"{rows[0].where}: field text is missing among {', '.join(names[:12])}; use --column text=NAME"
+        )
     elif may_be_wide:
         layout.answers.update(_model_columns([name for name in names if name not in roles.values()], rows))
     taken = {name for part in (layout.question, *layout.answers.values()) for name in part.values()}
@@ -103,7 +115,9 @@ def _model_columns(names: list[str], rows: list[Row]) -> dict[str | None, dict[s
             model = match["a"] or match["b"]
             model = next((other for other in (*names, *models) if other and fold(other) == fold(model)), model)
             role = _PART_ROLES.get(fold(match["p"] or match["q"]), "text")
-            models.setdefault(model, {"text": model} if model in names else {})["score.score" if role == "score" else role] = name
+            models.setdefault(model, {"text": model} if model in names else {})[
+                "score.score" if role == "score" else role
+            ] = name
     models = {model: roles for model, roles in models.items() if "text" in roles}
     if not models:
         texts = [name for name in names if any(isinstance(row.data.get(name), str) for row in rows)]

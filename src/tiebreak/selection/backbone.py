@@ -47,7 +47,9 @@ class Backbone:
             raise InputError("a backbone must be a hub name or a folder: an endpoint does not show its hidden states")
         self.base, self.members, self._cache_folder = LocalModel(settings.model), list(members), cache
         if settings.fingerprint not in (None, self.base.fingerprint):
-            raise InputError(f"the weights of {self.base.name} have changed since this selector was fitted; fit it again")
+            raise InputError(
+                f"the weights of {self.base.name} have changed since this selector was fitted; fit it again"
+            )
         self.settings = settings.model_copy(update={"model": self.base.pinned, "fingerprint": self.base.fingerprint})
 
     def variant(self, *, loss: bool | None = None, members: Sequence[bytes] = ()) -> "Backbone":
@@ -92,13 +94,17 @@ class Backbone:
             return {"critic": rows.mean(1, keepdims=True)}
         if not self._is_causal:
             return {"probe": rows}
-        return {"probe": rows[:, LOSS_STATISTICS:]} | ({"loss": rows[:, :LOSS_STATISTICS]} if self.settings.loss else {})
+        return {"probe": rows[:, LOSS_STATISTICS:]} | (
+            {"loss": rows[:, :LOSS_STATISTICS]} if self.settings.loss else {}
+        )
 
     def _compute(self, pairs: list[Pair]) -> Sequence[Floats | Failure]:
         if self.members:
             return list(np.array([network.logits(pairs) for network in self._networks], dtype=np.float32).T)
         if self._is_causal:
-            return self.base.profile([(prompt_messages(prompt), text) for prompt, text in pairs], loss=self.settings.loss)
+            return self.base.profile(
+                [(prompt_messages(prompt), text) for prompt, text in pairs], loss=self.settings.loss
+            )
         return list(self._encoder.encode(pairs))
 
     @cached_property

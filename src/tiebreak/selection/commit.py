@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tiebreak.selection.question import Question
 from tiebreak.records.record import Reason
+from tiebreak.selection.question import Question
 
 TIE = 1e-9
 

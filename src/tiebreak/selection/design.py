@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 from zlib import crc32
 
 import numpy as np
@@ -30,7 +30,7 @@ class Design:
     """The kinds of neural evidence in use."""
     without: list[str] = field(default_factory=list)
     """Evidence that an ablation leaves out: surface, wording, lineage or agreement."""
-    arrays: dict[str, NDArray[np.generic]] = field(default_factory=dict)
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     """Means, scales and the vocabulary, from the training rows."""
 
     @property
@@ -39,13 +39,20 @@ class Design:
         return self.method in ("light", "full")
 
     def learn(self, panel: Panel, seats: Integers) -> None:
-        raw = {"surface": panel.surface, "scores": self.scores(panel), **{kind: panel.states[kind] for kind in self.kinds}}
+        raw = {
+            "surface": panel.surface,
+            "scores": self.scores(panel),
+            **{kind: panel.states[kind] for kind in self.kinds},
+        }
         with warnings.catch_warnings(action="ignore"):  # A feature may be missing on every row.
             for name, values in raw.items():
                 self.arrays[f"{name}.mean"] = np.nan_to_num(np.nanmean(values[seats], 0))
                 self.arrays[f"{name}.scale"] = np.nan_to_num(np.nanstd(values[seats], 0)) + np.float32(1e-6)
         questions = np.unique(panel.owner[seats])
-        used = [np.unique(np.concatenate([*self._terms(panel, panel.seats(index)), np.empty(0, int)])) for index in questions]
+        used = [
+            np.unique(np.concatenate([*self._terms(panel, panel.seats(index)), np.empty(0, int)]))
+            for index in questions
+        ]
         uses = np.bincount(np.concatenate(used), minlength=TERM_BUCKETS)
         self.arrays["vocabulary"] = vocabulary = np.flatnonzero(uses >= FEWEST_USES).astype(np.int32)
         self.arrays["rarity"] = (1 + np.log(len(questions) / uses[vocabulary])).astype(np.float32)
@@ -53,13 +60,17 @@ class Design:
     def standard(self, name: str, values: Floats) -> Floats:
         """In standard deviations from the training mean. A missing value is the mean."""
         mean, scale = self.arrays[f"{name}.mean"], self.arrays[f"{name}.scale"]
-        return np.nan_to_num(np.clip((values - mean) / scale, -3, 3))  # type: ignore[operator]
+        return np.nan_to_num(np.clip((values - mean) / scale, -3, 3))
 
     def scores(self, panel: Panel) -> Floats:
         """A missing score is its question's mean, so that being scored at all is no advantage."""
-        rows = [[answer.scores.get(name, np.nan) for name in self.columns] for q in panel.questions for answer in q.answers]
+        rows = [
+            [answer.scores.get(name, np.nan) for name in self.columns] for q in panel.questions for answer in q.answers
+        ]
         values = np.clip(np.array(rows).reshape(len(panel.owner), -1), -1e15, 1e15).astype(np.float32)
-        totals, counts = (np.add.reduceat(part, panel.starts[:-1]) for part in (np.nan_to_num(values), 1.0 - np.isnan(values)))
+        totals, counts = (
+            np.add.reduceat(part, panel.starts[:-1]) for part in (np.nan_to_num(values), 1.0 - np.isnan(values))
+        )
         with np.errstate(invalid="ignore"):
             return np.where(np.isnan(values), (totals / counts)[panel.owner], values).astype(np.float32)
 
@@ -110,7 +121,9 @@ class Design:
         return [
             np.append(
                 panel.terms[seat] if reads else nothing,
-                (panel.topics[panel.owner[seat]] + crc32(panel.lineages[seat].encode())) % TERM_BUCKETS if routes else nothing,
+                (panel.topics[panel.owner[seat]] + crc32(panel.lineages[seat].encode())) % TERM_BUCKETS
+                if routes
+                else nothing,
             )
             for seat in seats
         ]

@@ -20,7 +20,9 @@ DEFAULT_MARGIN = 1.0
 LEAST_LABEL_MASS = 0.01
 
 # The letters come last, so that all but the final few tokens are shared by the two askings.
-_ENDING = "Answer:\n{candidate}\n\nIs the answer correct? Reply with a single letter.\nCorrect: {right}\nIncorrect: {wrong}"
+_ENDING = (
+    "Answer:\n{candidate}\n\nIs the answer correct? Reply with a single letter.\nCorrect: {right}\nIncorrect: {wrong}"
+)
 TEMPLATE = "Check whether the answer to this question is correct.\n\nQuestion:\n{prompt}\n\n" + _ENDING
 DRAFT_TEMPLATE = TEMPLATE.replace(_ENDING, "An earlier draft, which may be wrong:\n{draft}\n\n" + _ENDING)
 _PLACE = re.compile(r"\{(prompt|draft|candidate|right|wrong)\}")
@@ -83,11 +85,16 @@ class Judge(Selector):
 
     def score(self, questions: Sequence[Question]) -> list[list[LogOdds | Failure]]:
         """Half the difference between the two askings, so a fixed liking for a letter cancels."""
-        items = [(question.text, question.draft, answer.content) for question in questions for answer in question.answers]
+        items = [
+            (question.text, question.draft, answer.content) for question in questions for answer in question.answers
+        ]
         scope = digest("judge", self.model.fingerprint, self.template or DRAFT_TEMPLATE)
         rows = iter(self.cache.vectors(scope, items, self._ask))
         return [
-            [row if isinstance(row, Failure) else LogOdds(float(row[0]), float(row[1]), bool(row[2])) for _, row in zip(question.answers, rows, strict=False)]
+            [
+                row if isinstance(row, Failure) else LogOdds(float(row[0]), float(row[1]), bool(row[2]))
+                for _, row in zip(question.answers, rows, strict=False)
+            ]
             for question in questions
         ]
 

@@ -40,13 +40,15 @@ class Fitted:
     contested_rate: float = 0.5
     default_rate: float = 0.5
     """The default's accuracy where answers differ."""
-    lineages: list[str] = field(default_factory=list)
-    """Those it expects in a row."""
+    lineages: dict[str, int] = field(default_factory=dict)
+    """How many candidates it expects from each in a row."""
     summary: list[str] = field(default_factory=list)
 
 
 class Learned(Selector):
-    def __init__(self, policy: Policy, fitted: Fitted, stack: Stack | None = None, backbone: "Backbone | None" = None) -> None:
+    def __init__(
+        self, policy: Policy, fitted: Fitted, stack: Stack | None = None, backbone: "Backbone | None" = None
+    ) -> None:
         super().__init__(policy)
         self.fitted, self.stack, self.backbone = fitted, stack, backbone
         self.plan: Plan | None = None
@@ -105,9 +107,14 @@ class Learned(Selector):
         assert self.stack is not None
         panel, failures = Panel.of(questions), list[Failure | None]([None] * len(questions))
         arrays = self.stack.design.arrays
-        states = {kind: np.full((len(panel.owner), len(arrays[f"{kind}.mean"])), np.nan, np.float32) for kind in self.stack.design.kinds}
+        states = {
+            kind: np.full((len(panel.owner), len(arrays[f"{kind}.mean"])), np.nan, np.float32)
+            for kind in self.stack.design.kinds
+        }
         wanted = [index for index, flag in enumerate(contested) if flag]
-        for index, read in zip(wanted, self.backbone.read([questions[i] for i in wanted]) if self.backbone else (), strict=False):
+        for index, read in zip(
+            wanted, self.backbone.read([questions[i] for i in wanted]) if self.backbone else (), strict=False
+        ):
             if isinstance(read, Failure):
                 failures[index] = read
                 continue
@@ -119,7 +126,11 @@ class Learned(Selector):
         if self.fitted.rule == "vote":
             votes = count_votes(question)
             return Evidence(votes.scores, abstain=votes.abstain, detail=self._gaps(question))
-        return Evidence([None] * len(question.answers), abstain="no method beat the default in training", detail=self._gaps(question))
+        return Evidence(
+            [None] * len(question.answers),
+            abstain="no method beat the default in training",
+            detail=self._gaps(question),
+        )
 
     def chances(self, logits: Floats) -> list[float]:
         """Rounded, since sums taken in another order differ in their last digits."""
@@ -136,7 +147,11 @@ class Learned(Selector):
         present = {answer.lineage for answer in question.answers}
         columns = self.stack.design.columns if self.stack else []
         gaps = [
-            *(f"missing lineage {name}" for name in self.fitted.lineages if name not in present),
+            *(
+                f"missing lineage {name}"
+                for name, count in self.fitted.lineages.items()
+                if count and name not in present
+            ),
             *(f"unknown lineage {name}" for name in sorted(present.difference(self.policy.strength))),
             *(f"missing score {name}" for name in columns if any(name not in a.scores for a in question.answers)),
         ]
@@ -147,6 +162,14 @@ class Learned(Selector):
         if decision.reason in ("unanimous", "agreed") and fitted.agreed_rates:
             return fitted.agreed_rates[min(fitted.agreed_rates, key=lambda size: abs(size - len(question.answers)))]
         return fitted.contested_rate if decision.reason == "chosen" else fitted.default_rate
+
+    def calls_for(self, lineages: Collection[str]) -> list[str]:
+        if unknown := [name for name in lineages if name not in self.policy.strength]:
+            raise InputError(
+                f"the selector was not fitted on {unknown[0]}; name lineages as in training: "
+                f"{', '.join(self.fitted.lineages)}"
+            )
+        return [name for name in lineages for _ in range(self.fitted.lineages.get(name) or 1)]
 
     def plan_for(self, lineages: Collection[str]) -> list[str]:
         if self.plan is None:
@@ -159,7 +182,9 @@ class Learned(Selector):
         answered = [question for question in questions if question.answers]
         if self.plan is None or not answered:
             return [False] * len(questions)
-        panel = self._panel(answered, [len(set(q.outcomes)) > 1 for q in answered])[0] if self.stack else Panel.of(answered)
+        panel = (
+            self._panel(answered, [len(set(q.outcomes)) > 1 for q in answered])[0] if self.stack else Panel.of(answered)
+        )
         situations = self.situations(panel, [panel.seats(index) for index in range(len(answered))])
         worth = iter(self.plan.worth(situations))
         return [bool(question.answers and next(worth) < self.plan.threshold) for question in questions]

@@ -40,7 +40,9 @@ class Manifest(BaseModel):
 
 def _files(selector: Learned) -> dict[str, bytes]:
     stack, plan, backbone = selector.stack, selector.plan, selector.backbone
-    files = {"training.json": to_json({"prompts": sorted(selector.trained_on), "sources": sorted(selector.trained_sources)})}
+    files = {
+        "training.json": to_json({"prompts": sorted(selector.trained_on), "sources": sorted(selector.trained_sources)})
+    }
     if stack:
         arrays = stack.design.arrays | {f"weights.{name}": weights for name, weights in stack.weights.items()}
         files["linear.safetensors"] = safetensors.save({name: array.copy(order="C") for name, array in arrays.items()})
@@ -69,7 +71,14 @@ def check_destination(folder: str | os.PathLike[str]) -> None:
     path = Path(folder)
     if not path.exists():
         return
-    ours = ("selector.json", "training.json", "linear.safetensors", "stopping.txt", "trees-*.txt", "critic-*.safetensors")
+    ours = (
+        "selector.json",
+        "training.json",
+        "linear.safetensors",
+        "stopping.txt",
+        "trees-*.txt",
+        "critic-*.safetensors",
+    )
     if not path.is_dir() or any(not any(map(file.match, ours)) for file in path.iterdir()):
         raise InputError(f"{folder} exists and holds something other than a selector; give a new folder")
 
@@ -119,7 +128,9 @@ def _assemble(manifest: Manifest, files: dict[str, bytes], cache: CacheLike) -> 
     selector = Learned(manifest.policy, manifest.fitted)
     if manifest.design:
         arrays: dict[str, Any] = safetensors.load(files["linear.safetensors"])
-        weights = {name.removeprefix("weights."): arrays.pop(name) for name in list(arrays) if name.startswith("weights.")}
+        weights = {
+            name.removeprefix("weights."): arrays.pop(name) for name in list(arrays) if name.startswith("weights.")
+        }
         forest = [trees(data) for name, data in files.items() if name.startswith("trees-")]
         selector.stack = Stack(replace(Design(**manifest.design), arrays=arrays), weights, forest)
     if manifest.backbone:

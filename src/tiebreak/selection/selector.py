@@ -42,6 +42,10 @@ class Selector(ABC):
         """The chance of being right when nothing was scored, if training has shown it."""
         return None
 
+    def calls_for(self, lineages: Collection[str]) -> list[str]:
+        """The calls that make a row like those it was fitted on, a name for each."""
+        return list(lineages)
+
     def plan_for(self, lineages: Collection[str]) -> list[str]:
         """The order in which to ask lineages, a name for each call."""
         raise InputError("only a selector fitted by the light or full method has an order to ask lineages in")
@@ -83,7 +87,9 @@ class Selector(ABC):
 
 
 def failed(question: Question, failure: Failure, policy: Policy) -> Decision:
-    return Decision(policy.default(question), failure.reason, scores=[None] * len(question.answers), detail=failure.detail)
+    return Decision(
+        policy.default(question), failure.reason, scores=[None] * len(question.answers), detail=failure.detail
+    )
 
 
 def as_pick(record: Record, decision: Decision) -> Pick:

@@ -57,11 +57,15 @@ class Stack:
             for member, trees in enumerate(self.trees):
                 if (usable := ~np.isnan(reads.text[seats[:, 0], member])).any():
                     rows = features[usable].reshape(-1, features.shape[-1])
-                    logits[usable, :, member] = trees.predict(rows, raw_score=True, num_threads=1).reshape(-1, seats.shape[1])
+                    logits[usable, :, member] = trees.predict(rows, raw_score=True, num_threads=1).reshape(
+                        -1, seats.shape[1]
+                    )
             results.update(zip(indices, OWN_SHARE * logits + (1 - OWN_SHARE) * (together @ logits), strict=True))
         return [results[index] for index in range(len(groups))]
 
-    def standings(self, panel: Panel, reads: Reads, groups: Sequence[Seats]) -> Iterator[tuple[list[int], Integers, Floats, Floats]]:
+    def standings(
+        self, panel: Panel, reads: Reads, groups: Sequence[Seats]
+    ) -> Iterator[tuple[list[int], Integers, Floats, Floats]]:
         """The trees' inputs, (groups, size, features), and the matrices that average over each final answer."""
         design = self.design
         text, neural = np.nanmean(reads.text, 1), np.nanmean(reads.neural, 1)

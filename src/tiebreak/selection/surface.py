@@ -15,8 +15,8 @@ _TOKEN = re.compile(r"\d[\d,]*\d(?:\.\d+)?|\d(?:\.\d+)?|[^\W\d]+|\S")
 _FRACTION = re.compile(r"(-?\d{1,30})(?:/(\d{1,30}))?")
 _DOUBT = frozenset("however but wait actually mistake error incorrect sorry seems unfortunately recheck".split())
 _GUESS = frozenset("closest nearest assume assuming assumption likely probably might guess typo reasonable".split())
-_ROUGH = frozenset("approximately approx about roughly round rounded rounding ≈".split())
-_NEGATION = frozenset("not cannot no none without impossible".split())
+_ROUGH = frozenset(["approximately", "approx", "about", "roughly", "round", "rounded", "rounding", "≈"])
+_NEGATION = frozenset(["not", "cannot", "no", "none", "without", "impossible"])
 ENDING = 40
 """Tokens before the final answer that count as its conclusion."""
 
@@ -40,7 +40,9 @@ class Asked:
         self.options = {letter: Words(text) for letter, text in question.context.options.items()}
         stem = self.text
         if self.options:
-            stem = stem[: max(0, stem.rfind(question.context.options["A"], 0, stem.rfind(question.context.options["B"])))]
+            stem = stem[
+                : max(0, stem.rfind(question.context.options["A"], 0, stem.rfind(question.context.options["B"])))
+            ]
         self.stem = Words(stem or self.text)
         self.given = set(self.stem.numbers)
         self.draft = Words(question.draft) if question.draft else None
@@ -48,7 +50,11 @@ class Asked:
         # What tells an option from the others: the tokens that few of them share.
         spread = Counter(token for option in self.options.values() for token in option.counts)
         self.marks = {
-            letter: {token: 1 / spread[token] for token in option.counts if spread[token] < len(self.options) and token[0].isalnum()}
+            letter: {
+                token: 1 / spread[token]
+                for token in option.counts
+                if spread[token] < len(self.options) and token[0].isalnum()
+            }
             for letter, option in self.options.items()
         }
         self.typical = {
@@ -74,13 +80,14 @@ class Reading:
     stated: str
 
 
-SURFACE = """length lines cut_off has_answer is_explicit after_answer ends_cleanly compression variety numbers equals
-number_variety doubt guess rough negation late_doubt given_used given_unused words_used question_marks draft_overlap
-is_number is_whole is_negative is_zero magnitude roundness digits answer_length answer_words answer_in_question
-answer_from_question mentions first_mention is_last_number from_last is_result miss_by scale last_is_whole ragged
-option_place option_length option_typical option_size option_in_ending option_lead option_in_working option_working_lead
-option_nearest options_reached
-question_length question_numbers options is_code""".split()
+SURFACE = """length lines cut_off has_answer is_explicit after_answer ends_cleanly compression variety
+numbers equals number_variety doubt guess rough negation late_doubt given_used given_unused
+words_used question_marks draft_overlap is_number is_whole is_negative is_zero magnitude
+roundness digits answer_length answer_words answer_in_question answer_from_question mentions
+first_mention is_last_number from_last is_result miss_by scale last_is_whole ragged
+option_place option_length option_typical option_size option_in_ending option_lead
+option_in_working option_working_lead option_nearest options_reached question_length
+question_numbers options is_code""".split()
 
 
 def read_answer(asked: Asked, answer: Answer, key: str | None) -> Reading:
@@ -159,7 +166,16 @@ def _form(asked: Asked, number: float | None, spelt: str) -> list[float]:
         return [False, NAN, NAN, NAN, NAN, NAN, NAN, *rest]
     digits = f"{abs(number):.6g}".partition("e")[0].replace(".", "").lstrip("0")
     roundness = 2 if number % 10 == 0 else 1 if number % 5 == 0 else 0.5 if number % 2 == 0 else 0
-    return [True, number.is_integer(), number < 0, number == 0, math.log1p(abs(number)), roundness, len(digits.rstrip("0")), *rest]
+    return [
+        True,
+        number.is_integer(),
+        number < 0,
+        number == 0,
+        math.log1p(abs(number)),
+        roundness,
+        len(digits.rstrip("0")),
+        *rest,
+    ]
 
 
 def _support(asked: Asked, working: Words, text: str, value: float | None, spelt: str) -> list[float]:

@@ -1,0 +1,1 @@
+"""HTTP around a selector, in the shape of OpenAI's API."""

@@ -30,13 +30,16 @@ def platt(logits: Sequence[float], labels: Sequence[bool]) -> tuple[float, float
     return float(slope), float(offset)
 
 
-def calibrate(selector: Learned, questions: Sequence[Question], logits: Sequence[Floats], labels: Sequence[Sequence[bool]]) -> None:
+def calibrate(
+    selector: Learned, questions: Sequence[Question], logits: Sequence[Floats], labels: Sequence[Sequence[bool]]
+) -> None:
     """Fits on the natural mix of contested questions, and on the candidates that get picked, which run high."""
     fitted, means = selector.fitted, [np.nanmean(part, 1) for part in logits]
 
     def fit_on(picks: Sequence[int]) -> None:
         fitted.slope, fitted.offset = platt(
-            [mean[pick] for mean, pick in zip(means, picks, strict=True)], [row[pick] for row, pick in zip(labels, picks, strict=True)]
+            [mean[pick] for mean, pick in zip(means, picks, strict=True)],
+            [row[pick] for row, pick in zip(labels, picks, strict=True)],
         )
 
     fit_on([int(mean.argmax()) for mean in means])
@@ -54,7 +57,9 @@ def calibrate(selector: Learned, questions: Sequence[Question], logits: Sequence
 
     def merit(setting: tuple[float, float]) -> float:
         """Answers gained, less half a standard error, so a looser rule has to earn its place."""
-        gains = np.array([row[pick] - row[default] for row, pick, default in zip(labels, picks(*setting), defaults, strict=True)])
+        gains = np.array(
+            [row[pick] - row[default] for row, pick, default in zip(labels, picks(*setting), defaults, strict=True)]
+        )
         return gains.sum() - np.sqrt((gains**2).sum()) / 2
 
     margin, fitted.most_risk = max(product(MARGINS[::-1], RISK_LIMITS[::-1]), key=merit)

@@ -37,7 +37,9 @@ class CallCounter:
         self._questions += len(contests)
         full, queues = right(contests), [queue(panel, seats, plan.order) for seats in contests]
         sizes = np.array([len(seats) for seats in contests])
-        prices = np.array([sum(self._prices.get(name, 1) for name in panel.lineages[list(seats)]) for seats in contests])
+        prices = np.array(
+            [sum(self._prices.get(name, 1) for name in panel.lineages[list(seats)]) for seats in contests]
+        )
         planned = np.array([seats is not None for seats in queues])
         self._count("every call", full, sizes, prices)
         steps = Steps.of(selector, panel, reads, [seats for seats in queues if seats]) if planned.any() else None
@@ -73,5 +75,8 @@ class CallCounter:
         ]
         order, usual = self._orders.most_common(1)[0][0], np.mean(list(self._prices.values()))
         needed = {name: WORTH_A_CALL * self._questions * self._prices.get(name, usual) / usual for name in self._lost}
-        spare = sorted((name for name in needed if name != order[0] and self._lost[name] < needed[name]), key=self._lost.__getitem__)
+        spare = sorted(
+            (name for name in needed if name != order[0] and self._lost[name] < needed[name]),
+            key=self._lost.__getitem__,
+        )
         return Calls(order=list(order), curve=curve, lost_without=dict(self._lost), not_worth_asking=spare)

@@ -31,7 +31,10 @@ def shuffled(questions: Sequence[Question], prompts: Sequence[int], seed: int) -
     donors = dict(zip(prompts, questions, strict=True))
     ring = np.random.default_rng(seed).permutation(list(donors)).tolist()
     following = dict(zip(ring, ring[1:] + ring[:1], strict=True))
-    return [replace(donors[following[prompt]], answers=question.answers) for prompt, question in zip(prompts, questions, strict=True)]
+    return [
+        replace(donors[following[prompt]], answers=question.answers)
+        for prompt, question in zip(prompts, questions, strict=True)
+    ]
 
 
 def causality(board: Scoreboard, real: Sequence[Decision], scrambled: Sequence[Decision]) -> Causality:

@@ -102,9 +102,13 @@ class Corpus:
                 "a lineage is missing": "name lineages that answer the same questions with --lineages",
                 "seen in training": "give questions that the selector was not fitted on",
             }
-            raise InputError(f"no row is left ({self.describe_left_out()}); {remedies[self.left_out.most_common(1)[0][0]]}")
+            raise InputError(
+                f"no row is left ({self.describe_left_out()}); {remedies[self.left_out.most_common(1)[0][0]]}"
+            )
         if all(len(row.places) < 2 for row in self.rows):
-            raise InputError("every question has one graded candidate, so there is nothing to choose; add another lineage")
+            raise InputError(
+                "every question has one graded candidate, so there is nothing to choose; add another lineage"
+            )
 
     def describe_left_out(self) -> str:
         return ", ".join(f"{count:,} {reason}" for reason, count in self.left_out.most_common())
@@ -124,14 +128,22 @@ def by_strength(rows: Sequence[Row], default: str | None = None) -> tuple[str, .
 
 
 def _usable_columns(rows: list[Row], named: Sequence[str] | None) -> list[str]:
-    answers = [(answer, bool(c.correct)) for row in rows for answer, c in zip(row.whole.answers, row.record.candidates, strict=True)]
+    answers = [
+        (answer, bool(c.correct))
+        for row in rows
+        for answer, c in zip(row.whole.answers, row.record.candidates, strict=True)
+    ]
     columns = list(dict.fromkeys(name for answer, _ in answers for name in answer.scores))
     if named is not None:
         if unknown := [name for name in named if name not in columns]:
-            raise InputError(f"no candidate has the score {unknown[0]!r}; the scores are {', '.join(columns) or 'none'}")
+            raise InputError(
+                f"no candidate has the score {unknown[0]!r}; the scores are {', '.join(columns) or 'none'}"
+            )
         return list(named)
     for name in columns:
-        values, labels = map(np.array, zip(*((a.scores[name], label) for a, label in answers if name in a.scores), strict=True))
+        values, labels = map(
+            np.array, zip(*((a.scores[name], label) for a, label in answers if name in a.scores), strict=True)
+        )
         if _gives_away(values, labels):
             raise InputError(
                 f"field scores.{name} all but equals the label, so it looks like a grader's output; remove it, "
@@ -146,5 +158,7 @@ def _gives_away(values: np.ndarray, labels: Flags) -> bool:
     if min(len(right), len(wrong)) < FEWEST_TO_JUDGE_A_LEAK:
         return len(values) >= 8 and len(set(right)) == len(set(wrong)) == 1 and right[0] != wrong[0]
     cuts = np.unique(values)
-    gap = np.abs(np.searchsorted(right, cuts, "right") / len(right) - np.searchsorted(wrong, cuts, "right") / len(wrong))
+    gap = np.abs(
+        np.searchsorted(right, cuts, "right") / len(right) - np.searchsorted(wrong, cuts, "right") / len(wrong)
+    )
     return bool((1 + gap.max()) / 2 >= LEAK_ACCURACY)

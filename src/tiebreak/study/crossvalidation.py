@@ -36,7 +36,9 @@ def cross_validate(trainer: Trainer, folds: Integers, task: str, calls: CallCoun
     pool = ThreadPoolExecutor(1 if is_neural else min(len(numbers), os.cpu_count() or 1))
     with progress(task, len(numbers)) as advance, threadpool_limits(1, "blas"):
         try:
-            selectors = pool.map(lambda fold: trainer.fit(np.flatnonzero(folds != fold), plan=calls is not None), numbers)
+            selectors = pool.map(
+                lambda fold: trainer.fit(np.flatnonzero(folds != fold), plan=calls is not None), numbers
+            )
             for fold, selector in zip(numbers, list(selectors) if is_neural else selectors, strict=True):
                 held_out = np.flatnonzero(folds == fold)
                 panel, contests = trainer.panel_for(selector, held_out), [trainer.contests[index] for index in held_out]

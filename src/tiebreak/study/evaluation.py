@@ -62,19 +62,34 @@ def evaluate(
     `loss` and `router` add those rivals to the table, and `causality` adds that control.
     """
     dataset = as_dataset(data)
-    training = {"method": method, "backbone": backbone, "tune": tune, "reads": reads, "epochs": epochs, "prices": prices or None}
+    training = {
+        "method": method,
+        "backbone": backbone,
+        "tune": tune,
+        "reads": reads,
+        "epochs": epochs,
+        "prices": prices or None,
+    }
     judging = {"margin": margin, "template": template}
     given = open_selector(selector, judge=judge, default=default, pass_agreed=pass_agreed, cache=cache, **judging)  # type: ignore[arg-type]
     is_given = selector is not None or judge is not None
     if is_given and (clash := [name for name, value in training.items() if value is not None]):
         raise InputError(f"--{clash[0]} is for cross-validating a method; drop it, or drop --selector and --judge")
-    recipe = Recipe.of(**training | {"method": method or "light"}, by_source=by_source, pass_agreed=pass_agreed, seed=seed)
+    recipe = Recipe.of(
+        **training | {"method": method or "light"}, by_source=by_source, pass_agreed=pass_agreed, seed=seed
+    )
     trained_on = given.trained_on if isinstance(given, Learned) else ()
-    corpus = Corpus.read(dataset, lineages=lineages, default=default, scores=scores, complete=True, trained_on=trained_on)
+    corpus = Corpus.read(
+        dataset, lineages=lineages, default=default, scores=scores, complete=True, trained_on=trained_on
+    )
     board = Scoreboard(corpus, default)
 
     start = time.monotonic()
-    study = _Given(board, given, default, seed) if is_given else _CrossValidated(board, Trainer(corpus, recipe, default, cache))
+    study = (
+        _Given(board, given, default, seed)
+        if is_given
+        else _CrossValidated(board, Trainer(corpus, recipe, default, cache))
+    )
     spending = Spending(calls=study.usage.calls, tokens=study.usage.tokens, seconds=time.monotonic() - start)
     check_some_worked(study.decisions)
 
@@ -85,9 +100,15 @@ def evaluate(
         corpus.notes += failure_notes("Lowest loss", by_loss)
     if router:
         routing = Trainer(corpus, Recipe(method="router", by_source=by_source, seed=seed), default, cache)
-        rivals["router"] = solved(board.rows, cross_validate(routing, splits.folds(routing.groups, FOLDS, seed), "Router").decisions)
+        rivals["router"] = solved(
+            board.rows, cross_validate(routing, splits.folds(routing.groups, FOLDS, seed), "Router").decisions
+        )
 
-    defaults = {index: chooser.policy.default(board.questions[index]) for chooser, indices in study.assignment for index in indices}
+    defaults = {
+        index: chooser.policy.default(board.questions[index])
+        for chooser, indices in study.assignment
+        for index in indices
+    }
     result = board.evaluation(study.name, study.decisions, [defaults[index] for index in sorted(defaults)], rivals)
     result.cost = controls.cost(board, spending, controls.decide_one_of_each(study.assignment, board.questions))
     result.notes += failure_notes("The selector", study.decisions)
@@ -95,15 +116,26 @@ def evaluate(
         study.add_findings(result)
     if causality:
         questions = controls.shuffled(board.questions, board.prompts.tolist(), seed)
-        result.causality = controls.causality(board, study.decisions, controls.decide_assigned(study.assignment, questions, "Causality"))
+        result.causality = controls.causality(
+            board, study.decisions, controls.decide_assigned(study.assignment, questions, "Causality")
+        )
 
-    options = {"lineages": lineages and ",".join(lineages), "default": default, "no-pass-agreed": pass_agreed is False}
+    options: dict[str, Any] = {
+        "lineages": lineages and ",".join(lineages),
+        "default": default,
+        "no-pass-agreed": pass_agreed is False,
+    }
     if not is_given:
-        options |= training | {"method": recipe.method, "scores": scores and ",".join(scores), "prices": None}  # type: ignore[operator]
+        options |= training | {"method": recipe.method, "scores": scores and ",".join(scores), "prices": None}
     elif selector is not None:
         options["selector"] = "DIR" if isinstance(selector, Selector) else str(selector)
     else:
-        options |= {"judge": judge if isinstance(judge, str) else "MODEL", "default": result.default, "margin": margin, "template": template and "FILE"}  # type: ignore[dict-item]
+        options |= {
+            "judge": judge if isinstance(judge, str) else "MODEL",
+            "default": result.default,
+            "margin": margin,
+            "template": template and "FILE",
+        }
     result.next_command = _next_command(result, dataset, options)
     return result
 
@@ -117,13 +149,19 @@ def check_some_worked(decisions: list[Decision]) -> list[Decision]:
 
 def failure_notes(who: str, decisions: Sequence[Decision]) -> list[str]:
     failures = [decision for decision in decisions if decision.reason in ("too_long", "error")]
-    return [f"{who} kept the default on {len(failures):,} questions that failed, such as: {failures[0].detail}"] if failures else []
+    return (
+        [f"{who} kept the default on {len(failures):,} questions that failed, such as: {failures[0].detail}"]
+        if failures
+        else []
+    )
 
 
 class _Given:
     def __init__(self, board: Scoreboard, selector: Selector, default: str | None, seed: int) -> None:
         self.assignment: controls.Assignment = [(selector, range(len(board.rows)))]
-        self.name = f"a saved {selector.fitted.method} selector" if isinstance(selector, Learned) else "a zero-shot judge"
+        self.name = (
+            f"a saved {selector.fitted.method} selector" if isinstance(selector, Learned) else "a zero-shot judge"
+        )
         if not selector.policy.strength:
             # Even the choice of a default is tuning, so each row gets the one that the other folds suggest.
             selector.warm_up()
@@ -141,9 +179,12 @@ class _CrossValidated:
     def __init__(self, board: Scoreboard, trainer: Trainer) -> None:
         self._board, self._trainer, self._calls = board, trainer, CallCounter()
         recipe = trainer.recipe
-        result = cross_validate(trainer, splits.folds(trainer.groups, FOLDS, recipe.seed), "Cross-validating", self._calls)
+        result = cross_validate(
+            trainer, splits.folds(trainer.groups, FOLDS, recipe.seed), "Cross-validating", self._calls
+        )
         self.decisions, self.assignment = result.decisions, result.assignment
-        self.name = f"the {recipe.method} method, cross-validated in {len(self.assignment)} folds by {'source' if recipe.by_source else 'prompt'}"
+        unit = "source" if recipe.by_source else "prompt"
+        self.name = f"the {recipe.method} method, cross-validated in {len(self.assignment)} folds by {unit}"
         self.usage = trainer.backbone.usage if trainer.backbone else Usage()
 
     def add_findings(self, result: Evaluation) -> None:
@@ -152,9 +193,13 @@ class _CrossValidated:
         if trainer.recipe.by_source:
             result.held_out_sources = result.method("selector").against_best
         elif (folds := source_folds(trainer)) is not None:
-            result.held_out_sources = board.against_best(solved(board.rows, cross_validate(trainer, folds, "Holding out sources").decisions))
+            result.held_out_sources = board.against_best(
+                solved(board.rows, cross_validate(trainer, folds, "Holding out sources").decisions)
+            )
         if plain := sum(selector.fitted.rule != "learned" for selector, _ in self.assignment):
-            result.notes.append(f"In {plain} of {len(self.assignment)} folds learning added nothing, so a vote or one lineage stood in.")
+            result.notes.append(
+                f"In {plain} of {len(self.assignment)} folds learning added nothing, so a vote or one lineage stood in."
+            )
 
 
 def _next_command(result: Evaluation, dataset: Dataset, options: dict[str, Any]) -> str:
@@ -163,14 +208,24 @@ def _next_command(result: Evaluation, dataset: Dataset, options: dict[str, Any])
 
     def flags(**chosen: Any) -> list[str]:
         present = {name: value for name, value in chosen.items() if value is not None and value is not False}
-        return [word for name, value in present.items() for word in ([f"--{name}"] if value is True else [f"--{name}", str(value)])]
+        return [
+            word
+            for name, value in present.items()
+            for word in ([f"--{name}"] if value is True else [f"--{name}", str(value)])
+        ]
 
     if result.verdict == "unsure":
         words = ["evaluate", *files, "MORE_GRADED_ROWS", *flags(**options)]
     elif result.verdict == "lineage":
         words = ["select", *files, *flags(lineages=result.best_lineage), "-o", "picks.jsonl"]
     elif result.verdict == "vote":
-        words = ["select", *files, *flags(lineages=options["lineages"], default=options["default"] or result.best_lineage), "-o", "picks.jsonl"]
+        words = [
+            "select",
+            *files,
+            *flags(lineages=options["lineages"], default=options["default"] or result.best_lineage),
+            "-o",
+            "picks.jsonl",
+        ]
     elif "method" in options:
         words = ["fit", *files, *flags(**options), "-o", "selector"]
     else:

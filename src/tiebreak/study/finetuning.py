@@ -44,7 +44,7 @@ def finetune(backbone: Backbone, examples: Sequence[Example], epochs: float, see
         torch.manual_seed(seed)
         network = CriticNetwork(backbone.base, lora=tune == "lora").train()
         body = [parameter for parameter in network.encoder.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.AdamW([{"params": body}, {"params": network.head.parameters()}], fused=True)
+        optimizer = torch.optim.AdamW([{"params": body}, {"params": list(network.head.parameters())}], fused=True)
         done = _resume(checkpoint, network, optimizer) if checkpoint and checkpoint.exists() else 0
         advance(done)
         saved = time.monotonic()
@@ -89,7 +89,9 @@ def _resume(path: Path, network: CriticNetwork, optimizer: torch.optim.Optimizer
         tensors = load_file(path)
     except SafetensorError:
         raise TiebreakError(f"{path} is damaged; delete it to train again") from None
-    network.restore({name.removeprefix("weights/"): tensor for name, tensor in tensors.items() if name.startswith("weights/")})
+    network.restore(
+        {name.removeprefix("weights/"): tensor for name, tensor in tensors.items() if name.startswith("weights/")}
+    )
     state: dict[int, dict[str, torch.Tensor]] = {}
     for name, tensor in tensors.items():
         if name.startswith("optimizer/"):

@@ -35,7 +35,7 @@ class Lessons:
     def of(cls, panel: Panel, labels: Flags, weights: Floats, seed: int) -> "Lessons":
         """`weights` has one entry a question."""
         rng, pairs = np.random.default_rng(seed), [np.empty((0, 2), dtype=np.int64)]
-        for question in np.flatnonzero(weights):
+        for question in np.flatnonzero(weights).tolist():
             seats = np.array(panel.seats(question))
             contest = np.argwhere(labels[seats, None] > labels[seats]) + seats[0]
             pairs.append(contest if len(contest) <= MOST_PAIRS else rng.choice(contest, MOST_PAIRS, replace=False))
@@ -62,20 +62,32 @@ def train_linear(design: Design, panel: Panel, lessons: Lessons, seen: Flags) ->
     return Stack(design, {name: np.stack([member[name] for member in members], 1) for name in blocks})
 
 
-def _train_member(blocks: dict[str, Any], penalties: dict[str, float], lessons: Lessons, trains: Flags) -> dict[str, Floats]:
+def _train_member(
+    blocks: dict[str, Any], penalties: dict[str, float], lessons: Lessons, trains: Flags
+) -> dict[str, Floats]:
     used = trains & (lessons.weights > 0)
     place, paired = np.cumsum(used) - 1, used[lessons.winners]
-    winners, losers, pair_weights = place[lessons.winners[paired]], place[lessons.losers[paired]], lessons.pair_weights[paired]
+    winners, losers, pair_weights = (
+        place[lessons.winners[paired]],
+        place[lessons.losers[paired]],
+        lessons.pair_weights[paired],
+    )
     labels, weights = lessons.labels[used], POINTWISE * lessons.weights[used]
     # Scaling inputs by their penalty makes it one for every weight, which L-BFGS converges on much sooner.
     inputs = [block[np.flatnonzero(used)] * np.float32(penalties[name] ** -0.5) for name, block in blocks.items()]
     cuts = np.cumsum([block.shape[1] for block in inputs])
 
     def loss(flat: Any) -> tuple[float, Any]:
-        logits = sum(block @ part for block, part in zip(inputs, np.split(flat.astype(np.float32), cuts[:-1]), strict=True))
+        logits: Any = sum(
+            block @ part for block, part in zip(inputs, np.split(flat.astype(np.float32), cuts[:-1]), strict=True)
+        )
         lead = logits[winners] - logits[losers]
         pull = pair_weights * expit(-lead)
-        slope = weights * (expit(logits) - labels) + np.bincount(losers, pull, len(labels)) - np.bincount(winners, pull, len(labels))
+        slope = (
+            weights * (expit(logits) - labels)
+            + np.bincount(losers, pull, len(labels))
+            - np.bincount(winners, pull, len(labels))
+        )
         total = pair_weights @ np.logaddexp(0, -lead) + weights @ (np.logaddexp(0, logits) - labels * logits)
         return total + flat @ flat / 2, np.concatenate([block.T @ slope.astype(np.float32) for block in inputs]) + flat
 

@@ -16,7 +16,8 @@ from tiebreak.study.trees import boost
 KEEP = 0.95
 """The share of the full selector's expected gain that the stopping rule keeps."""
 LONGEST_PLAN = 16
-BENEFIT_TREES = {"objective": "l2", "learning_rate": 0.1, "num_leaves": 8, "min_data_in_leaf": 60}
+SMALLEST_LEAF = 60
+BENEFIT_TREES = {"objective": "l2", "learning_rate": 0.1, "num_leaves": 8, "min_data_in_leaf": SMALLEST_LEAF}
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Steps:
         picks, situations = [], []
         for calls in range(1, len(queues[0]) + 1):
             groups = [queue[:calls] for queue in queues]
-            picks.append([seats[d.index] for seats, d in zip(groups, selector.decide_seats(panel, groups, reads), strict=True)])
+            picks.append(
+                [seats[d.index] for seats, d in zip(groups, selector.decide_seats(panel, groups, reads), strict=True)]
+            )
             situations.append(selector.situations(panel, groups, reads))
         return cls(np.array(picks), np.array(situations))
 
@@ -54,10 +57,10 @@ def queue(panel: Panel, seats: Seats, order: Sequence[str]) -> Seats | None:
     return tuple(waiting[name].pop(0) for name in order)
 
 
-def call_order(panel: Panel, contests: Sequence[Seats], chance: Floats, strength: Sequence[str], prices: Mapping[str, float]) -> list[str]:
+def call_order(
+    panel: Panel, contests: Sequence[Seats], chance: Floats, calls: list[str], prices: Mapping[str, float]
+) -> list[str]:
     """Each next call is the one that most often brings a right answer where those before it lack one, for its price."""
-    counts = [Counter(panel.lineages[list(seats)].tolist()) for seats in contests]
-    calls = [name for name in strength for _ in range(int(np.median([count[name] for count in counts])))]
     queues = [found for seats in contests if (found := queue(panel, seats, calls))]
     if not queues:
         return calls
@@ -73,15 +76,23 @@ def call_order(panel: Panel, contests: Sequence[Seats], chance: Floats, strength
 
 
 def learn_plan(
-    selector: Learned, panel: Panel, reads: Reads | None, contests: Sequence[Seats], chance: Floats, prices: Mapping[str, float], seed: int
+    selector: Learned,
+    panel: Panel,
+    reads: Reads | None,
+    contests: Sequence[Seats],
+    chance: Floats,
+    prices: Mapping[str, float],
+    seed: int,
 ) -> Plan:
     """`chance` is each candidate's held-out probability given all the others: far less noisy than its label."""
-    strength = [name for name in selector.policy.strength if name in selector.fitted.lineages]
-    order = strength[:1] if selector.fitted.rule == "lineage" else call_order(panel, contests, chance, strength, prices)
-    order = order[:LONGEST_PLAN] or strength[:1]
+    calls = [name for name, count in selector.fitted.lineages.items() for _ in range(count)]
+    order = (
+        [] if selector.fitted.rule == "lineage" else call_order(panel, contests, chance, calls, prices)[:LONGEST_PLAN]
+    )
+    order = order or [selector.policy.strength[0]]
     plan = Plan(order, [prices.get(name, 1.0) for name in order])
     queues = [found for seats in contests if (found := queue(panel, seats, order))]
-    if len(order) < 2 or len(queues) < 2 * BENEFIT_TREES["min_data_in_leaf"]:  # type: ignore[operator]
+    if len(order) < 2 or len(queues) < 2 * SMALLEST_LEAF:
         return plan
 
     steps = Steps.of(selector, panel, reads, queues)

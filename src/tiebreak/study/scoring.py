@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -25,7 +26,9 @@ class Scoreboard:
         self.domains = [row.record.domain or NO_DOMAIN for row in self.rows]
         self.differ = np.array([len(set(row.labels)) > 1 for row in self.rows])
         # The best lineage is named with hindsight, which can only count against a selector.
-        self.lineages = {name: [float(row.labels[row.first(name)]) for row in self.rows] for name in by_strength(self.rows)}
+        self.lineages = {
+            name: [float(row.labels[row.first(name)]) for row in self.rows] for name in by_strength(self.rows)
+        }
         self.best_lineage = next(iter(self.lineages))
         self.best = self.lineages[self.best_lineage]
         self.policy = Policy(by_strength(self.rows, default))
@@ -71,7 +74,9 @@ class Scoreboard:
         ]
         verdict, sentence = give_verdict(selector, vote, self.best_lineage, len(set(self.prompts)), len(rows))
         chances = [decision.p_correct for decision in decisions]
-        patterns = Counter(" + ".join(n for n, results in self.lineages.items() if results[i]) or "none" for i in range(len(rows)))
+        patterns = Counter(
+            " + ".join(n for n, results in self.lineages.items() if results[i]) or "none" for i in range(len(rows))
+        )
         return Evaluation(
             verdict=verdict,
             sentence=sentence,
@@ -80,15 +85,23 @@ class Scoreboard:
             left_out=dict(self.corpus.left_out),
             outcomes_differ=int(self.differ.sum()),
             best_lineage=self.best_lineage,
-            default=Counter(row.lineages[place] for row, place in zip(rows, defaults, strict=True)).most_common(1)[0][0],
+            default=Counter(row.lineages[place] for row, place in zip(rows, defaults, strict=True)).most_common(1)[0][
+                0
+            ],
             methods=methods,
             domains=dict(sorted(Counter(self.domains).items())),
             who_is_right=dict(patterns.most_common()),
             reasons=dict(Counter(decision.reason for decision in decisions).most_common()),
-            left_default=np.mean([decision.index != place for decision, place in zip(decisions, defaults, strict=True)]),
+            left_default=fmean(decision.index != place for decision, place in zip(decisions, defaults, strict=True)),
             departures=_departures(rows, decisions, defaults),
             calibration=None if None in chances else calibration(np.array(chances), outcomes),
-            risk=_risk([(d.risk, y) for d, y, differ in zip(decisions, outcomes, self.differ, strict=True) if differ and d.risk is not None]),
+            risk=_risk(
+                [
+                    (d.risk, y)
+                    for d, y, differ in zip(decisions, outcomes, self.differ, strict=True)
+                    if differ and d.risk is not None
+                ]
+            ),
             notes=list(self.corpus.notes),
             changes=[self._change(i, decisions[i]) for i in range(len(rows)) if outcomes[i] != self.best[i]],
         )
@@ -107,18 +120,31 @@ class Scoreboard:
         )
 
 
-def give_verdict(selector: MethodResult, vote: MethodResult, best: str, prompts: int, questions: int) -> tuple[Verdict, str]:
+def give_verdict(
+    selector: MethodResult, vote: MethodResult, best: str, prompts: int, questions: int
+) -> tuple[Verdict, str]:
     def lead(comparison: Comparison) -> str:
         return f"{comparison.gain:+,.0f} answers (95% interval {comparison.low:+,.0f} to {comparison.high:+,.0f})"
 
     if selector.against_best.is_better and selector.against_vote.is_better:
-        return "selector", f"Use the selector: it beats {best} by {lead(selector.against_best)} and majority vote by {lead(selector.against_vote)}."
+        return (
+            "selector",
+            f"Use the selector: it beats {best} by {lead(selector.against_best)} and majority vote by "
+            f"{lead(selector.against_vote)}.",
+        )
     if vote.against_best.is_better:
-        return "vote", f"Just vote: it beats {best} by {lead(vote.against_best)}, and the selector is not shown to beat the vote."
+        return (
+            "vote",
+            f"Just vote: it beats {best} by {lead(vote.against_best)}, and the selector is not shown to beat the vote.",
+        )
     most = max(selector.against_best.high, vote.against_best.high) / questions
     # With no difference seen, three in n is the 95% bound on how often there is one.
     if most < 0 or max(most, 3 / prompts) < WORTHWHILE:
-        return "lineage", f"Just use {best}: neither the selector nor a vote gains as much as {WORTHWHILE * 100:.0f} points of accuracy."
+        return (
+            "lineage",
+            f"Just use {best}: neither the selector nor a vote gains as much as {WORTHWHILE * 100:.0f} points of "
+            "accuracy.",
+        )
     return "unsure", (
         f"There is too little data to tell: the selector differs from {best} by {lead(selector.against_best)} "
         f"and from majority vote by {lead(selector.against_vote)}."
@@ -133,7 +159,9 @@ def _departures(rows: Sequence[Row], decisions: Sequence[Decision], defaults: Se
             lead = np.inf if ours is None or theirs is None else ours - theirs
             leaps.append((lead, row.labels[decision.index] - row.labels[default]))
     gains = np.cumsum([0, *(gain for _, gain in sorted(leaps, key=lambda leap: -leap[0]))])
-    return [Departure(share=n / len(rows), gain=gains[n]) for n in np.unique(np.linspace(0, len(leaps), 41).astype(int))]
+    return [
+        Departure(share=n / len(rows), gain=gains[n]) for n in np.unique(np.linspace(0, len(leaps), 41).astype(int))
+    ]
 
 
 def _risk(rows: list[tuple[float, float]]) -> Risk | None:
@@ -141,4 +169,6 @@ def _risk(rows: list[tuple[float, float]]) -> Risk | None:
     flagged, others = outcomes[: len(rows) // 4], outcomes[len(rows) // 4 :]
     if not flagged:
         return None
-    return Risk(flagged=len(flagged), flagged_accuracy=np.mean(flagged), others=len(others), others_accuracy=np.mean(others))
+    return Risk(
+        flagged=len(flagged), flagged_accuracy=fmean(flagged), others=len(others), others_accuracy=fmean(others)
+    )

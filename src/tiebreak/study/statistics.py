@@ -72,7 +72,10 @@ class Calibration(BaseModel):
 def calibration(chances: ArrayLike, labels: ArrayLike) -> Calibration:
     p, y = np.asarray(chances, dtype=float), np.asarray(labels, dtype=float)
     place = np.minimum((p * BINS).astype(int), BINS - 1)
-    bins = [Bin(questions=(place == b).sum(), predicted=p[place == b].mean(), observed=y[place == b].mean()) for b in np.unique(place)]
+    bins = [
+        Bin(questions=(place == b).sum(), predicted=p[place == b].mean(), observed=y[place == b].mean())
+        for b in np.unique(place)
+    ]
     error = sum(part.questions * abs(part.predicted - part.observed) for part in bins) / len(p)
     return Calibration(brier=((p - y) ** 2).mean(), error=error, bins=bins)
 

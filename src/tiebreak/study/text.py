@@ -5,7 +5,20 @@ from collections.abc import Sequence
 from tiebreak.study.results import Cost, Evaluation, MethodResult, Spending
 from tiebreak.study.statistics import Comparison
 
-HEADINGS = ("", "solved", "accuracy", "macro", "differing", "fixed", "broken", "recovery", "vs best [95%]", "p", "vs vote [95%]", "p")
+HEADINGS = (
+    "",
+    "solved",
+    "accuracy",
+    "macro",
+    "differing",
+    "fixed",
+    "broken",
+    "recovery",
+    "vs best [95%]",
+    "p",
+    "vs vote [95%]",
+    "p",
+)
 
 
 def percent(share: float | None, places: int = 1) -> str:
@@ -37,33 +50,47 @@ def method_cells(method: MethodResult, best: str) -> list[str]:
         f"{method.against_best.fixed:,.0f}",
         f"{method.against_best.broken:,.0f}",
         percent(method.recovery, 0),
-        *(cell for versus, is_itself in against for cell in (("", "") if is_itself else (interval(versus), p_value(versus)))),
+        *(
+            cell
+            for versus, is_itself in against
+            for cell in (("", "") if is_itself else (interval(versus), p_value(versus)))
+        ),
     ]
 
 
 def overview(result: Evaluation) -> str:
     left_out = ", ".join(f"{count:,} {reason}" for reason, count in result.left_out.items()) or "none"
     return (
-        f"{result.questions:,} questions (left out: {left_out}); the candidates' outcomes differ on {result.outcomes_differ:,}. "
+        f"{result.questions:,} questions (left out: {left_out}); the candidates' outcomes differ on "
+        f"{result.outcomes_differ:,}. "
         f"The selector is {result.selector}."
     )
 
 
 def findings(result: Evaluation) -> list[str]:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in result.reasons.items())
-    lines = [f"Picks: {reasons}. The default ({result.default}) is left on {percent(result.left_default, 0)} of questions."]
+    lines = [
+        f"Picks: {reasons}. The default ({result.default}) is left on {percent(result.left_default, 0)} of questions."
+    ]
     if result.calibration:
-        lines.append(f"p_correct: Brier score {result.calibration.brier:.3f}, calibration error {result.calibration.error:.3f}.")
+        lines.append(
+            f"p_correct: Brier score {result.calibration.brier:.3f}, calibration error {result.calibration.error:.3f}."
+        )
     if risk := result.risk:
         lines.append(
             f"Risk: where outcomes differ, the riskiest quarter of picks is {percent(risk.flagged_accuracy, 0)} right, "
             f"the rest {percent(risk.others_accuracy, 0)}."
         )
     if held_out := result.held_out_sources:
-        lines.append(f"With each source held out in turn: {interval(held_out)} against {result.best_lineage} (p {p_value(held_out)}).")
+        lines.append(
+            f"With each source held out in turn: {interval(held_out)} against {result.best_lineage} (p "
+            f"{p_value(held_out)})."
+        )
     if control := result.causality:
         share = "" if control.surviving is None else f", so {percent(control.surviving, 0)} of the gain survives"
-        lines.append(f"With prompts and drafts shuffled: {interval(control.shuffled)} against {result.best_lineage}{share}.")
+        lines.append(
+            f"With prompts and drafts shuffled: {interval(control.shuffled)} against {result.best_lineage}{share}."
+        )
     if result.calls and len(result.calls.order) > 1:
         points = {f"{point.calls:.1f}": point for point in result.calls.curve}
         curve = ", ".join(f"{calls}: {percent(point.solved / result.questions)}" for calls, point in points.items())
@@ -82,9 +109,15 @@ def _cost(cost: Cost) -> list[str]:
         words += [] if None in tokens else [f"{sum(filter(None, tokens)):,} tokens"]
         return ", ".join(words + ([] if None in seconds else [f"{sum(filter(None, seconds)):,.1f} s"]))
 
-    lines = [f"Cost: generation {spent(list(cost.generation.values()), 'calls')}; selection {spent([cost.selection], 'uncached model passes')}."]
+    lines = [
+        f"Cost: generation {spent(list(cost.generation.values()), 'calls')}; selection "
+        f"{spent([cost.selection], 'uncached model passes')}."
+    ]
     if same := cost.same_budget:
-        lines.append(f"Against a vote among {same.calls} samples of {same.lineage}, on {same.questions:,} questions: {interval(same.comparison)}.")
+        lines.append(
+            f"Against a vote among {same.calls} samples of {same.lineage}, on {same.questions:,} questions: "
+            f"{interval(same.comparison)}."
+        )
     return lines
 
 
@@ -94,14 +127,23 @@ def method_rows(result: Evaluation) -> list[Sequence[str]]:
 
 def domain_rows(result: Evaluation) -> list[Sequence[str]]:
     shown = [method for method in result.methods if method.kind in ("lineage", "vote", "selector", "oracle")]
-    rows = [[name, f"{size:,}", *(percent(method.domains[name] / size) for method in shown)] for name, size in result.domains.items()]
+    rows = [
+        [name, f"{size:,}", *(percent(method.domains[name] / size) for method in shown)]
+        for name, size in result.domains.items()
+    ]
     return [["domain", "questions", *(method.name for method in shown)], *rows]
 
 
 def cost_rows(cost: Cost) -> list[Sequence[str]]:
     parts = {f"generation: {name}": part for name, part in cost.generation.items()} | {"selection": cost.selection}
     rows = [
-        [name, *("not recorded" if value is None else f"{round(value, 1):,}" for value in (part.calls, part.tokens, part.seconds))]
+        [
+            name,
+            *(
+                "not recorded" if value is None else f"{round(value, 1):,}"
+                for value in (part.calls, part.tokens, part.seconds)
+            ),
+        ]
         for name, part in parts.items()
     ]
     return [("", "model calls", "tokens", "seconds"), *rows]

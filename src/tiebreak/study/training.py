@@ -1,5 +1,6 @@
 """Fits a selector on some of a corpus's rows. Arrays and model passes are shared between fits."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,12 +42,17 @@ class Trainer:
             raise InputError(f"--price names {unknown[0]!r}; the lineages are {', '.join(corpus.lineages)}")
         self.corpus, self.recipe, self.default, self.cache = corpus, recipe, default, cache
         rows = corpus.rows
-        self.groups = splits.clusters([row.key for row in rows], [row.record.source for row in rows] if recipe.by_source else None)
+        self.groups = splits.clusters(
+            [row.key for row in rows], [row.record.source for row in rows] if recipe.by_source else None
+        )
         if recipe.by_source and len(set(self.groups)) < 2:
             raise InputError("a split by source needs two sources that share no prompt; add one, or drop --by-source")
         self.panel = Panel.of([row.whole for row in rows])
         self.labels: Flags = np.array([candidate.correct for row in rows for candidate in row.record.candidates])
-        self.contests: list[Seats] = [tuple(int(start) + place for place in row.places) for start, row in zip(self.panel.starts, rows, strict=False)]
+        self.contests: list[Seats] = [
+            tuple(int(start) + place for place in row.places)
+            for start, row in zip(self.panel.starts, rows, strict=False)
+        ]
         passes = Policy(pass_agreed=recipe.pass_agreed)
         self.contested: Flags = np.array([settle(row.whole, passes) is None for row in rows])
         settings = recipe.backbone_settings()
@@ -80,18 +86,28 @@ class Trainer:
         recipe, rows = self.recipe, [self.corpus.rows[index] for index in questions]
         contests = [self.contests[index] for index in questions]
         strength = by_strength(rows, self.default)
-        selector = Learned(Policy(strength, pass_agreed=recipe.pass_agreed), Fitted(recipe.method, lineages=list(strength)))
+        usual = {name: math.ceil(np.median([row.lineages.count(name) for row in rows])) for name in strength}
+        selector = Learned(Policy(strength, pass_agreed=recipe.pass_agreed), Fitted(recipe.method, lineages=usual))
         selector.trained_on = frozenset(row.key for row in rows)
         selector.trained_sources = frozenset(row.record.source_key() for row in rows)
 
         panel, reads, chance = self.panel, None, self.labels.astype(np.float32)
-        teaching = [index for index in questions if self.contested[index] and len(set(self.labels[list(panel.seats(index))])) > 1]
+        teaching = [
+            index
+            for index in questions
+            if self.contested[index] and len(set(self.labels[list(panel.seats(index))])) > 1
+        ]
         if len(teaching) >= FEWEST_CONTESTS and len(set(self.groups[teaching])) > 1:
             panel, reads = self._learn(selector, questions)
             assert selector.stack is not None
             logits = selector.stack.logits(panel, reads, contests)
             scored = [place for place, row in enumerate(rows) if settle(row.question, selector.policy) is None]
-            calibrate(selector, [rows[i].question for i in scored], [logits[i] for i in scored], [rows[i].labels for i in scored])
+            calibrate(
+                selector,
+                [rows[i].question for i in scored],
+                [logits[i] for i in scored],
+                [rows[i].labels for i in scored],
+            )
             chance[np.concatenate(contests)] = np.concatenate([selector.chances(part) for part in logits])
         self._keep_the_best_rule(selector, panel, reads, contests)
         self._set_base_rates(selector, panel, reads, contests)
@@ -110,7 +126,9 @@ class Trainer:
         lessons = Lessons.of(panel, self.labels, weights, recipe.seed)
         seats = np.flatnonzero(lessons.weights)
         lineages = list(dict.fromkeys([*selector.policy.strength, *sorted(set(panel.lineages[seats].tolist()))]))
-        kinds = [kind for kind in ("critic", "probe", "loss") if kind in panel.states and kind not in recipe.without]
+        kinds: list[str] = [
+            kind for kind in ("critic", "probe", "loss") if kind in panel.states and kind not in recipe.without
+        ]
         columns = self.corpus.columns if recipe.method in ("light", "full") else []
         design = Design(recipe.method, lineages, columns, kinds, list(recipe.without))
         design.learn(panel, seats)
@@ -126,10 +144,16 @@ class Trainer:
             best = richer if _is_real(best[2] - richer[2]) else best
         selector.stack, reads, _ = best
         kept = selector.stack.design.kinds
-        selector.fitted.summary += [f"Evidence from the {kind} {'is kept' if kind in kept else 'added nothing, and is left out'}." for kind in kinds if recipe.method == "full"]
+        selector.fitted.summary += [
+            f"Evidence from the {kind} {'is kept' if kind in kept else 'added nothing, and is left out'}."
+            for kind in kinds
+            if recipe.method == "full"
+        ]
         selector.backbone = selector.backbone.variant(loss="loss" in kept) if kept and selector.backbone else None
         if design.compares:
-            train_trees(selector.stack, panel, reads, self.labels, [self.contests[i] for i in questions], seen, recipe.seed)
+            train_trees(
+                selector.stack, panel, reads, self.labels, [self.contests[i] for i in questions], seen, recipe.seed
+            )
         return panel, reads
 
     def _weights(self, policy: Policy, questions: Integers, *, balanced: bool = False) -> Floats:
@@ -143,7 +167,9 @@ class Trainer:
         outcomes = [outcome(row.labels, policy.default(row.question)) for row in rows]
         counts = Counter(outcomes)
         # A floor keeps a handful of rows in a rare outcome from standing for a quarter of the training.
-        shares = np.array([1 / max(counts[name], len(rows) / 20) if self.recipe.method != "router" else 1 for name in outcomes])
+        shares = np.array(
+            [1 / max(counts[name], len(rows) / 20) if self.recipe.method != "router" else 1 for name in outcomes]
+        )
         weights[questions] = shares / shares.mean()
         return weights
 
@@ -157,13 +183,20 @@ class Trainer:
         for member, trains in enumerate(halves.T):
             examples = [
                 Example(
-                    [self.backbone.pair(self.panel.questions[index], place) for place in range(len(self.panel.seats(index)))],
+                    [
+                        self.backbone.pair(self.panel.questions[index], place)
+                        for place in range(len(self.panel.seats(index)))
+                    ],
                     self.labels[list(self.panel.seats(index))].tolist(),
                     float(weights[index]),
                 )
-                for index in np.flatnonzero(trains & (weights > 0))
+                for index in np.flatnonzero(trains & (weights > 0)).tolist()
             ]
-            members.append(finetune(self.backbone, examples, self.recipe.epochs, 2 * self.recipe.seed + member, Cache(self.cache).folder))
+            members.append(
+                finetune(
+                    self.backbone, examples, self.recipe.epochs, 2 * self.recipe.seed + member, Cache(self.cache).folder
+                )
+            )
             unseen = self.states(self.backbone.variant(members=members[-1:]), np.flatnonzero(~trains & (weights > 0)))
             logits = np.fmax(logits, unseen.get("critic", logits))
         return self.backbone.variant(members=members), self.panel.with_states({"critic": logits})
@@ -175,18 +208,25 @@ class Trainer:
     def _keep_the_best_rule(self, selector: Learned, panel: Panel, reads: Reads | None, contests: list[Seats]) -> None:
         fitted, default = selector.fitted, selector.policy.strength[0]
         plain = replace(selector.policy, margin=0.0)
-        vote, lineage = (self._solved(Learned(plain, replace(fitted, rule=rule)), panel, None, contests) for rule in ("vote", "lineage"))
+        vote, lineage = (
+            self._solved(Learned(plain, replace(fitted, rule=rule)), panel, None, contests)
+            for rule in ("vote", "lineage")
+        )
         results = f"{vote.sum():,} for a vote and {lineage.sum():,} for {default}"
         may_vote = fitted.method in ("light", "full")
         if selector.stack:
             learned = self._solved(selector, panel, reads, contests)
-            fitted.summary.append(f"On held-out questions, of {len(contests):,}: {learned.sum():,} solved, against {results}.")
+            fitted.summary.append(
+                f"On held-out questions, of {len(contests):,}: {learned.sum():,} solved, against {results}."
+            )
             if not may_vote or all(_is_real(learned.astype(np.float32) - rival) for rival in (vote, lineage)):
                 return
         else:
             fitted.summary.append(f"Too few questions to learn from. Of {len(contests):,}, solved: {results}.")
         fitted.rule = "vote" if may_vote and vote.sum() > lineage.sum() else "lineage"
-        fitted.summary.append(f"Learning added nothing, so this selector {'votes' if fitted.rule == 'vote' else f'takes {default}'}.")
+        fitted.summary.append(
+            f"Learning added nothing, so this selector {'votes' if fitted.rule == 'vote' else f'takes {default}'}."
+        )
         selector.policy, selector.stack, selector.backbone = plain, None, None
 
     def _set_base_rates(self, selector: Learned, panel: Panel, reads: Reads | None, contests: list[Seats]) -> None:
@@ -202,7 +242,7 @@ class Trainer:
         fitted.default_rate = rate([seat for (reason, _), seat in zip(picked, defaults, strict=True) if reason in kept])
         agreed: dict[int, list[int]] = {}
         for seats in contests:
-            ranked = sorted(seats, key=lambda seat: policy.rank(panel.lineages[seat]))
+            ranked = sorted(seats, key=lambda seat: policy.rank(str(panel.lineages[seat])))
             for size in {*range(1, min(len(seats), 8) + 1), len(seats)}:
                 if decision := settle(panel.question_of(tuple(ranked[:size])), policy):
                     agreed.setdefault(size, []).append(ranked[decision.index])

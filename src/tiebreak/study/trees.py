@@ -13,7 +13,6 @@ TREES = {
     "objective": "binary",
     "learning_rate": 0.07,
     "num_leaves": 16,
-    "min_data_in_leaf": 40,
     "feature_fraction": 0.25,
     "lambda_l2": 10,
     "max_bin": 31,
@@ -21,7 +20,7 @@ TREES = {
 }
 ROUNDS = 140
 SUBSETS = 4
-"""Random subsets of each question's candidates. They multiply the contests, and teach what to do when some are missing."""
+"""Random subsets of each question's candidates. They multiply the contests, and teach it to do without some."""
 LARGEST_SUBSET = 8
 
 
@@ -30,15 +29,20 @@ def boost(settings: dict[str, Any], data: lightgbm.Dataset, rounds: int, seed: i
     return lightgbm.train(settings | steady, data, rounds)
 
 
-def train_trees(stack: Stack, panel: Panel, reads: Reads, labels: Flags, contests: Sequence[Seats], seen: Flags, seed: int) -> None:
+def train_trees(
+    stack: Stack, panel: Panel, reads: Reads, labels: Flags, contests: Sequence[Seats], seen: Flags, seed: int
+) -> None:
     rng, groups = np.random.default_rng(seed), set(contests)
     for contest in contests:
         everyone = panel.seats(panel.owner[contest[0]])
         for size in rng.integers(1, min(len(everyone), LARGEST_SUBSET) + 1, SUBSETS):
             groups.add(tuple(sorted(rng.choice(everyone, size, replace=False).tolist())))
-    parts = [(seats.ravel(), rows.reshape(seats.size, -1)) for _, seats, rows, _ in stack.standings(panel, reads, sorted(groups))]
+    parts = [
+        (seats.ravel(), rows.reshape(seats.size, -1))
+        for _, seats, rows, _ in stack.standings(panel, reads, sorted(groups))
+    ]
     seats, features = map(np.concatenate, zip(*parts, strict=True))
-    leaf = int(np.clip(len(seats) // 100, 5, TREES["min_data_in_leaf"]))  # type: ignore[arg-type]
+    leaf = min(max(len(seats) // 100, 5), 40)
     settings = TREES | {"min_data_in_leaf": leaf}
     data = lightgbm.Dataset(features, labels[seats], params=settings | {"verbose": -1, "num_threads": 1}).construct()
     rows = [np.flatnonzero(trains[panel.owner[seats]]) for trains in seen.T]

@@ -28,7 +28,12 @@ class Finding(BaseModel):
     @property
     def cells(self) -> list[str]:
         got = "nothing to measure" if self.got is None else _number(self.got)
-        return [self.condition, self.needed, got + (f"/{self.out_of:,}" if self.out_of else ""), "pass" if self.passed else "MISS"]
+        return [
+            self.condition,
+            self.needed,
+            got + (f"/{self.out_of:,}" if self.out_of else ""),
+            "pass" if self.passed else "MISS",
+        ]
 
 
 def _number(value: float) -> str:
@@ -56,16 +61,24 @@ class Examiner:
     def check(self, condition: Condition) -> Finding:
         rows = np.array([in_slice(row.record, condition.where) for row in self.board.rows])
         if condition.measure.startswith("disagreement"):
-            rows &= np.array([texts_differ(question) for question in self.board.questions]) if self.by_texts else self.board.differ
+            rows &= (
+                np.array([texts_differ(question) for question in self.board.questions])
+                if self.by_texts
+                else self.board.differ
+            )
         got = self._measure(condition, np.flatnonzero(rows)) if rows.any() else None
         got = None if got is None else round(float(got), 9)
         bound = condition.at_most if condition.at_least is None else condition.at_least
         assert bound is not None
-        words: list[str] = [condition.measure, *([f"against {condition.against}"] if condition.measure in COMPARING else [])]
+        words: list[str] = [
+            condition.measure,
+            *([f"against {condition.against}"] if condition.measure in COMPARING else []),
+        ]
         words += [f"where {name} = {value}" for name, value in condition.where.items()]
         return Finding(
             condition=" ".join(words),
-            needed=f"at {'most' if condition.at_least is None else 'least'} {_number(bound)}" + (f"/{condition.of:,}" if condition.of else ""),
+            needed=f"at {'most' if condition.at_least is None else 'least'} {_number(bound)}"
+            + (f"/{condition.of:,}" if condition.of else ""),
             got=got,
             out_of=int(rows.sum()) if condition.measure.endswith("solved") else None,
             passed=got is not None and (got <= bound if condition.at_least is None else got >= bound),
@@ -74,7 +87,9 @@ class Examiner:
     def _measure(self, condition: Condition, rows: np.ndarray) -> float | None:
         board = self.board
         others = {**board.lineages, **self.rivals, "strongest": board.best, "vote": board.vote}
-        rival = [random_choice(row) for row in board.rows] if condition.against == "random" else others[condition.against]
+        rival = (
+            [random_choice(row) for row in board.rows] if condition.against == "random" else others[condition.against]
+        )
         ours, theirs = np.array(solved(board.rows, self.decisions))[rows], np.array(rival)[rows]
         decisions, domains = [self.decisions[index] for index in rows], [board.domains[index] for index in rows]
         points = [100 * (ours - theirs)[np.array(domains) == domain].mean() for domain in set(domains)]
@@ -92,7 +107,11 @@ class Examiner:
             case "macro":
                 return 100 * macro(ours, domains)
             case "macro_gain":  # The lineage that solves most need not have the best macro accuracy.
-                field = [np.array(results)[rows] for results in board.lineages.values()] if condition.against == "strongest" else [theirs]
+                field = (
+                    [np.array(results)[rows] for results in board.lineages.values()]
+                    if condition.against == "strongest"
+                    else [theirs]
+                )
                 return 100 * (macro(ours, domains) - max(macro(results, domains) for results in field))
             case "domains_improved":
                 return sum(change > 1e-9 for change in points)
@@ -102,7 +121,9 @@ class Examiner:
                 result = calibration(np.array([decision.p_correct for decision in decisions]), ours)
                 return result.brier if condition.measure == "brier" else result.error
             case "left_default":
-                return float(np.mean([self.decisions[i].index != board.policy.default(board.questions[i]) for i in rows]))
+                return float(
+                    np.mean([self.decisions[i].index != board.policy.default(board.questions[i]) for i in rows])
+                )
             case "too_long" | "errors":
                 return sum(decision.reason == condition.measure.removesuffix("s") for decision in decisions)
             case "gain_surviving":

@@ -29,7 +29,9 @@ class Status:
 
     def __str__(self) -> str:
         changed = [f"Changed since the freeze: {', '.join(self.changed)}."] if self.changed else []
-        verified = f"The ledger {self.ledger} is intact: {self.entries} entries, ending in {self.head[:16] or 'nothing'}."
+        verified = (
+            f"The ledger {self.ledger} is intact: {self.entries} entries, ending in {self.head[:16] or 'nothing'}."
+        )
         return "\n".join([table([("stage", self.protocol), *self.stages.items()]), *changed, verified])
 
 
@@ -59,7 +61,9 @@ def freeze(protocol: PathLike, *, cache: CacheLike = None) -> Status:
     with held(space.folder) as ledger:
         now = status_of(space, ledger)
         if now.changed and ledger.find(space.name, "opened"):
-            raise InputError(f"{space.name} has opened labels, so a variant of it is refused (changed: {', '.join(now.changed)})")
+            raise InputError(
+                f"{space.name} has opened labels, so a variant of it is refused (changed: {', '.join(now.changed)})"
+            )
         if now.changed or not ledger.find(space.name, "frozen"):
             boards = {stage.name: space.records(stage) for stage in space.protocol.stages}
             for stage in space.protocol.stages:
@@ -77,16 +81,23 @@ def refuse_if_spent(space: Workspace, ledger: Ledger, stage: Stage, records: lis
     """Returns the protocols that opened these labels and passed."""
     openers = ledger.openers({record.question_key() for record in records}, apart_from=space.name)
     if missed := [name for name, passed in openers.items() if not passed]:
-        raise InputError(f"stage {stage.name}: {missed[0]} opened these labels and did not pass, so a variant is refused; seal new questions")
+        raise InputError(
+            f"stage {stage.name}: {missed[0]} opened these labels and did not pass, so a variant is refused; seal "
+            "new questions"
+        )
     return list(openers)
 
 
 def _check_board(space: Workspace, stage: Stage, records: list[Record]) -> None:
     for record in records:
         if missing := set(space.protocol.lineages).difference(record.lineages()):
-            raise InputError(f"{stage.data}: id {record.id!r} has no answer from {min(missing)}; check the protocol's lineages")
+            raise InputError(
+                f"{stage.data}: id {record.id!r} has no answer from {min(missing)}; check the protocol's lineages"
+            )
         if record.gold is not None or any(candidate.correct is not None for candidate in record.candidates):
-            raise InputError(f"{stage.data} still has labels; give the part that `tiebreak gate seal` wrote without them")
+            raise InputError(
+                f"{stage.data} still has labels; give the part that `tiebreak gate seal` wrote without them"
+            )
     for condition in stage.conditions:
         rows = [record for record in records if in_slice(record, condition.where)]
         if not rows:
@@ -96,7 +107,10 @@ def _check_board(space: Workspace, stage: Stage, records: list[Record]) -> None:
                 continue
             rows = [record for record in rows if texts_differ(Question.of(record))]
         if condition.of not in (None, len(rows)):
-            raise InputError(f"stage {stage.name}: {condition.measure} is out of {condition.of:,}, but {len(rows):,} rows count; set it to this board's size")
+            raise InputError(
+                f"stage {stage.name}: {condition.measure} is out of {condition.of:,}, but {len(rows):,} rows "
+                "count; set it to this board's size"
+            )
 
 
 def _check_disjoint(space: Workspace, boards: dict[str, list[Record]]) -> None:
@@ -107,15 +121,26 @@ def _check_disjoint(space: Workspace, boards: dict[str, list[Record]]) -> None:
             chooser = space.protocol.selectors[name]
             if chooser.train:
                 rows = list(read(space.file(chooser.train)))
-                trained[name] = frozenset(row.question_key() for row in rows), frozenset(row.source_key() for row in rows)
+                trained[name] = (
+                    frozenset(row.question_key() for row in rows),
+                    frozenset(row.source_key() for row in rows),
+                )
             elif chooser.path:
                 selector = load(space.file(chooser.path))
                 trained[name] = selector.trained_on, selector.trained_sources
         for name, (prompts, sources) in trained.items():
             records = boards[stage.name]
             if "" in sources or not all(record.source for record in records):
-                raise InputError(f"the training rows of {name} or the rows of {stage.name} have no source to check; add field source")
+                raise InputError(
+                    f"the training rows of {name} or the rows of {stage.name} have no source to check; add field source"
+                )
             if shared := [record for record in records if record.question_key() in prompts]:
-                raise InputError(f"{name} trains on {len(shared):,} prompts of stage {stage.name}, such as id {shared[0].id!r}; remove them")
+                raise InputError(
+                    f"{name} trains on {len(shared):,} prompts of stage {stage.name}, such as id "
+                    f"{shared[0].id!r}; remove them"
+                )
             if shared := [record for record in records if record.source_key() in sources]:
-                raise InputError(f"{name} trains on the source {shared[0].source!r} of stage {stage.name}; split by source with `gate seal --part`")
+                raise InputError(
+                    f"{name} trains on the source {shared[0].source!r} of stage {stage.name}; split by source "
+                    "with `gate seal --part`"
+                )

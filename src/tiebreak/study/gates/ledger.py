@@ -31,19 +31,29 @@ class Ledger:
             except (ValueError, LookupError, TypeError):
                 version, is_whole = FORMAT_VERSION, False
             if not is_whole:
-                raise InputError(f"{self.path} line {number}: the hash chain is broken, so the ledger was changed; restore it")
+                raise InputError(
+                    f"{self.path} line {number}: the hash chain is broken, so the ledger was changed; restore it"
+                )
             if version > FORMAT_VERSION:
                 raise InputError(f"{self.path} has format version {version}, from a newer tiebreak; upgrade")
             self.entries.append(entry)
             hashes.append(claimed)
         # A chain cannot show that its end was cut off. A crash may leave the head one entry behind.
         if (self._head_path.read_text().strip() if self._head_path.exists() else "") not in hashes[-2:]:
-            raise InputError(f"{self.path} does not end where {self._head_path.name} says, so entries were removed; restore them")
+            raise InputError(
+                f"{self.path} does not end where {self._head_path.name} says, so entries were removed; restore them"
+            )
         self.head = hashes[-1]
 
     def append(self, event: str, protocol: str, **facts: Any) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
-        entry = {"format_version": FORMAT_VERSION, "previous": self.head, "time": time, "event": event, "protocol": protocol}
+        entry = {
+            "format_version": FORMAT_VERSION,
+            "previous": self.head,
+            "time": time,
+            "event": event,
+            "protocol": protocol,
+        }
         entry = json.loads(json.dumps(entry | facts))
         self._write(self._head_path, self.head.encode())
         self.head = _hash(entry)
@@ -71,7 +81,11 @@ class Ledger:
         opened = [entry for entry in self.entries if entry["event"] == "opened" and entry["protocol"] != apart_from]
         names = {entry["protocol"] for entry in opened if questions.intersection(entry["questions"])}
         return {
-            name: all(self.find(name, "result", stage=entry["stage"], passed=True) for entry in opened if entry["protocol"] == name)
+            name: all(
+                self.find(name, "result", stage=entry["stage"], passed=True)
+                for entry in opened
+                if entry["protocol"] == name
+            )
             for name in sorted(names)
         }
 

@@ -14,9 +14,9 @@ from tiebreak.study.recipe import Recipe
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Measure = Literal[
-    "questions", "solved", "accuracy", "gain", "gain_low", "macro", "macro_gain", "domains_improved", "worst_domain_loss",
-    "disagreements_solved", "disagreement_accuracy", "calibration_error", "brier", "left_default", "too_long", "errors",
-    "gain_surviving",
+    "questions", "solved", "accuracy", "gain", "gain_low", "macro", "macro_gain", "domains_improved",
+    "worst_domain_loss", "disagreements_solved", "disagreement_accuracy", "calibration_error", "brier",
+    "left_default", "too_long", "errors", "gain_surviving",
 ]  # fmt: skip
 BUILT_IN_RIVALS = ("strongest", "vote", "random")
 

@@ -51,7 +51,9 @@ class StageResult(BaseModel):
     report: Path
 
     def __str__(self) -> str:
-        return "\n".join([table([HEADINGS, *(finding.cells for finding in self.findings)]), self.sentence, f"Report: {self.report}"])
+        return "\n".join(
+            [table([HEADINGS, *(finding.cells for finding in self.findings)]), self.sentence, f"Report: {self.report}"]
+        )
 
 
 def run(protocol: PathLike, *, cache: CacheLike = None) -> StageResult:
@@ -59,7 +61,11 @@ def run(protocol: PathLike, *, cache: CacheLike = None) -> StageResult:
     with held(space.folder) as ledger:
         stage = _next_stage(space, ledger)
         records, path = space.records(stage), space.results / f"{stage.name}.picks.json"
-        earlier = [] if ledger.find(space.name, "opened", stage=stage.name) else refuse_if_spent(space, ledger, stage, records)
+        earlier = (
+            []
+            if ledger.find(space.name, "opened", stage=stage.name)
+            else refuse_if_spent(space, ledger, stage, records)
+        )
         if (picked := ledger.find(space.name, "picked", stage=stage.name)) is None:
             picks = _pick(space, ledger, stage, records)
             with replacing(path) as file:
@@ -104,10 +110,14 @@ def _pick(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record])
     # A server that is down should not spend the stage, unless the protocol has said how many failures it accepts.
     errors = [d for part in (decisions, scrambled or [], *rivals.values()) for d in part if d.reason == "error"]
     if errors and not any(condition.measure == "errors" for condition in stage.conditions):
-        raise ModelError(f"{len(errors):,} picks failed ({errors[0].detail}); the labels are still sealed, so run again")
+        raise ModelError(
+            f"{len(errors):,} picks failed ({errors[0].detail}); the labels are still sealed, so run again"
+        )
     one_of_each = controls.decide_one_of_each([(selector, range(len(questions)))], questions)
     ids = [record.id for record in records]
-    return Picks(ids=ids, selector=decisions, rivals=rivals, shuffled=scrambled, one_of_each=one_of_each, spending=spending)
+    return Picks(
+        ids=ids, selector=decisions, rivals=rivals, shuffled=scrambled, one_of_each=one_of_each, spending=spending
+    )
 
 
 def _examine(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record], picks: Picks) -> StageResult:
@@ -124,10 +134,14 @@ def _examine(space: Workspace, ledger: Ledger, stage: Stage, records: list[Recor
     evaluation.causality = controls.causality(board, picks.selector, picks.shuffled) if picks.shuffled else None
 
     passed, later = all(finding.passed for finding in findings), protocol.stages[protocol.stages.index(stage) + 1 :]
-    consequence = f"{space.name} is closed" if not passed else f"stage {later[0].name} is open" if later else "it was the last"
+    consequence = (
+        f"{space.name} is closed" if not passed else f"stage {later[0].name} is open" if later else "it was the last"
+    )
     sentence = f"Stage {stage.name} {'passed' if passed else 'missed'}: {consequence}."
     if earlier := (ledger.find(space.name, "opened", stage=stage.name) or {}).get("opened_before_by"):
         sentence += f" These labels had already been opened by {', '.join(earlier)}."
     report = space.results / f"{stage.name}.html"
     write_report(evaluation, report, GatePanel(passed, sentence, [HEADINGS, *(f.cells for f in findings)], ledger.head))
-    return StageResult(stage=stage.name, passed=passed, sentence=sentence, findings=findings, evaluation=evaluation, report=report)
+    return StageResult(
+        stage=stage.name, passed=passed, sentence=sentence, findings=findings, evaluation=evaluation, report=report
+    )

@@ -27,7 +27,9 @@ def sealed_path(data: Path) -> Path:
 
 def blind(record: Record) -> Record:
     data = {name: value for name, value in record.to_dict().items() if fold(name) not in _LABELS}
-    data["candidates"] = [{name: value for name, value in c.items() if fold(name) not in _LABELS} for c in data["candidates"]]
+    data["candidates"] = [
+        {name: value for name, value in c.items() if fold(name) not in _LABELS} for c in data["candidates"]
+    ]
     return Record.model_validate(data)
 
 
@@ -42,7 +44,8 @@ class Sealed:
     def __str__(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.outcomes.items())
         lines = [
-            f"{self.folder / name}.jsonl: {size:,} questions, " + (counts if name == TRAIN else f"labels in {name}.sealed.jsonl")
+            f"{self.folder / name}.jsonl: {size:,} questions, "
+            + (counts if name == TRAIN else f"labels in {name}.sealed.jsonl")
             for name, size in self.sizes.items()
         ]
         return "\n".join([*lines, *([f"Left out: {self.left_out}."] if self.left_out else [])])
@@ -71,25 +74,35 @@ def seal(
     policy = Policy(by_strength(dealt.get(TRAIN, []), default))
     counts = Counter(outcome(row.labels, policy.default(row.question)) for row in dealt.get(TRAIN, []))
     sizes = {name: len(rows) for name, rows in dealt.items()}
-    return Sealed(folder, sizes, {name: counts[name] for name in OUTCOMES} if counts else {}, corpus.describe_left_out())
+    return Sealed(
+        folder, sizes, {name: counts[name] for name in OUTCOMES} if counts else {}, corpus.describe_left_out()
+    )
 
 
 def _deal(rows: list[Row], parts: Mapping[str, float], seed: int) -> dict[str, list[Row]]:
     """Each group of sources, largest first, goes to the part that is furthest below its share of that domain."""
     members: dict[int, list[int]] = {}
-    for index, group in enumerate(splits.clusters([row.key for row in rows], [row.record.source for row in rows]).tolist()):
+    for index, group in enumerate(
+        splits.clusters([row.key for row in rows], [row.record.source for row in rows]).tolist()
+    ):
         members.setdefault(group, []).append(index)
     if len(members) < len(parts):
-        raise InputError(f"{len(parts)} parts need as many sources that share no prompt, and there are {len(members)}; ask for fewer")
+        raise InputError(
+            f"{len(parts)} parts need as many sources that share no prompt, and there are {len(members)}; ask for fewer"
+        )
     shares = {name: share / sum(parts.values()) for name, share in parts.items()}
     domains, held = Counter(row.record.domain for row in rows), Counter[tuple[str, str | None]]()
     chosen: dict[str, list[int]] = {name: [] for name in parts}
-    groups = sorted((members[group] for group in np.random.default_rng(seed).permutation(sorted(members))), key=len, reverse=True)
+    groups = sorted(
+        (members[group] for group in np.random.default_rng(seed).permutation(sorted(members))), key=len, reverse=True
+    )
     for place, group in enumerate(groups):
         domain, empty = rows[group[0]].record.domain, [name for name in parts if not chosen[name]]
         name = max(
             empty if len(empty) == len(groups) - place else parts,
-            key=lambda name: shares[name] * (domains[domain] + len(rows) / 10) - held[name, domain] - len(chosen[name]) / 10,
+            key=lambda name: (
+                shares[name] * (domains[domain] + len(rows) / 10) - held[name, domain] - len(chosen[name]) / 10
+            ),
         )
         held[name, domain] += len(group)
         chosen[name] += group

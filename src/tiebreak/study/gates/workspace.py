@@ -32,7 +32,9 @@ class Workspace:
         self.name = self.protocol.name
         folders = {self.file(stage.data).resolve().parent for stage in self.protocol.stages}
         if len(folders) > 1:
-            raise InputError(f"{path}: the stages' data must lie in one folder, which holds their ledger; move it together")
+            raise InputError(
+                f"{path}: the stages' data must lie in one folder, which holds their ledger; move it together"
+            )
         self.folder = self.file(self.protocol.stages[0].data).parent
         if not self.folder.is_dir():
             raise InputError(f"{path}: there is no folder {self.folder}; make it with `tiebreak gate seal`")
@@ -60,7 +62,9 @@ class Workspace:
         hashes = {"the protocol": digest(self.protocol.model_dump(exclude_defaults=True))}
         for stage in self.protocol.stages:
             if not sealed_path(self.file(stage.data)).exists():
-                raise InputError(f"stage {stage.name}: {sealed_path(self.file(stage.data))} is missing; run `tiebreak gate seal`")
+                raise InputError(
+                    f"stage {stage.name}: {sealed_path(self.file(stage.data))} is missing; run `tiebreak gate seal`"
+                )
             hashes[f"the data of {stage.name}"] = file_digest(self.file(stage.data))
             hashes[f"the labels of {stage.name}"] = file_digest(sealed_path(self.file(stage.data)))
         for name, chooser in self.protocol.selectors.items():
@@ -84,7 +88,11 @@ class Workspace:
         """A recipe is trained on first use, and its weights go into the ledger then."""
         chooser, protocol = self.protocol.selectors[name], self.protocol
         if chooser.loss:
-            return LowestLoss(self.model(chooser.loss), Policy((protocol.default,), pass_agreed=chooser.pass_agreed is not False), self.cache)
+            return LowestLoss(
+                self.model(chooser.loss),
+                Policy((protocol.default,), pass_agreed=chooser.pass_agreed is not False),
+                self.cache,
+            )
         folder = self.file(chooser.path) if chooser.path else None
         if chooser.train:
             folder = self.results / f"{name}.selector"

@@ -24,8 +24,12 @@ class GatePanel(NamedTuple):
 
 
 def write_report(evaluation: Evaluation, path: PathLike, gate: GatePanel | None = None) -> None:
-    pages = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    fixed, broken = ([change for change in evaluation.changes if change.fixed is side][:MOST_CHANGES] for side in (True, False))
+    pages = Environment(
+        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    fixed, broken = (
+        [change for change in evaluation.changes if change.fixed is side][:MOST_CHANGES] for side in (True, False)
+    )
     page = pages.get_template("page.html").render(
         result=evaluation, gate=gate, changes=fixed + broken, text=text, charts=charts, nonce=secrets.token_hex(16)
     )

@@ -30,7 +30,9 @@ def scale(values: Iterable[float], start: float, end: float) -> Scale:
     unit = 10 ** math.floor(math.log10(rough))
     step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
     first = math.floor(low / step)
-    return Scale([round(tick * step, 9) for tick in range(first, max(first + 1, math.ceil(high / step)) + 1)], start, end)
+    return Scale(
+        [round(tick * step, 9) for tick in range(first, max(first + 1, math.ceil(high / step)) + 1)], start, end
+    )
 
 
 def reliability(calibration: Calibration) -> Points:
@@ -42,4 +44,6 @@ def departures(result: Evaluation) -> Points:
 
 
 def calls(result: Evaluation) -> Points:
-    return [(point.calls, 100 * point.solved / result.questions) for point in result.calls.curve] if result.calls else []
+    return (
+        [(point.calls, 100 * point.solved / result.questions) for point in result.calls.curve] if result.calls else []
+    )

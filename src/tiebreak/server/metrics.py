@@ -1,0 +1,18 @@
+"""Prometheus metrics. No label holds text from a request."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter("tiebreak_requests", "Requests answered", ["route", "status"], registry=registry)
+        self.open = Gauge("tiebreak_open_requests", "Requests in progress", registry=registry)
+        self.seconds = Histogram(
+            "tiebreak_request_seconds", "Time to answer", ["route"], buckets=SECONDS, registry=registry
+        )
+        self.calls = Counter("tiebreak_lineage_calls", "Calls to lineages", ["lineage", "outcome"], registry=registry)
+        self.picks = Counter("tiebreak_picks", "Picks made", ["lineage", "reason"], registry=registry)

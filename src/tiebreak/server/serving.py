@@ -1,0 +1,78 @@
+"""`serve`, and the app that it runs."""
+
+import os
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tiebreak.errors import InputError, require_extra
+from tiebreak.models import ModelLike, open_model
+from tiebreak.models.cache import CacheLike
+from tiebreak.progress import log as logger
+from tiebreak.records.reading import PathLike
+from tiebreak.selection.opening import SelectorLike, open_selector
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+KEY_VARIABLE = "TIEBREAK_API_KEY"
+_MODULES = ("fastapi", "uvicorn", "prometheus_client")
+
+
+def create_app(
+    lineages: Mapping[str, ModelLike] | None = None,
+    selector: SelectorLike | None = None,
+    *,
+    judge: ModelLike | None = None,
+    default: str | None = None,
+    margin: float | None = None,
+    template: str | None = None,
+    frugal: bool = False,
+    timeout: float = 120,
+    max_requests: int = 256,
+    max_bytes: int = 16 << 20,
+    log: PathLike | None = None,
+    cache: CacheLike = False,
+) -> "FastAPI":
+    """The ASGI app, with its models loaded. It asks clients for the key in `TIEBREAK_API_KEY`, if that is set."""
+    require_extra("serve", *_MODULES)
+    from tiebreak.server.guard import Guard
+    from tiebreak.server.routes import build_app
+    from tiebreak.server.service import Service
+
+    if lineages and default and default not in lineages:
+        raise InputError(f"--default {default} is not among the lineages {', '.join(lineages)}")
+    if not timeout > 0:
+        raise InputError("--timeout must be above 0 seconds")
+    chosen = open_selector(selector, judge=judge, default=default, margin=margin, template=template, cache=cache)
+    models = {name: open_model(model) for name, model in (lineages or {}).items()}
+    service = Service(chosen, models, frugal=frugal, timeout=timeout, traffic=Path(log) if log else None)
+    app = build_app(service)
+    limits = {"max_requests": max_requests, "max_bytes": max_bytes}
+    app.add_middleware(Guard, api_key=os.environ.get(KEY_VARIABLE), metrics=service.metrics, **limits)
+    return app
+
+
+def serve(
+    lineages: Mapping[str, ModelLike] | None = None,
+    selector: SelectorLike | None = None,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    **options: Any,
+) -> None:
+    """Run `create_app(lineages, selector, **options)` until interrupted, then finish the open requests."""
+    require_extra("serve", *_MODULES)
+    import uvicorn
+
+    from tiebreak.server.guard import is_loopback
+
+    if not is_loopback(host) and not os.environ.get(KEY_VARIABLE):
+        raise InputError(f"listening on {host or 'every address'} needs an API key; put one in {KEY_VARIABLE}")
+    # Bound first, so that a port in use is reported before any model loads.
+    with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        config = uvicorn.Config(create_app(lineages, selector, **options), log_level="warning", timeout_keep_alive=75)
+        logger.info("Serving on http://%s:%d/v1", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
+        uvicorn.Server(config).run([listener])

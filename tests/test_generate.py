@@ -1,0 +1,175 @@
+import json
+import subprocess
+import threading
+import time
+
+import pytest
+import torch
+from support import COMMAND, lines, make_board, save, wait_until
+from support.scripted import completion
+from support.tiny import save_adapter
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import tiebreak
+from tiebreak import Decoding
+from tiebreak.models import open_model
+
+PROMPTS = [{"id": n, "prompt": "Tell me " + "more " * n, "extra": n} for n in range(5)]
+
+
+def texts(records):
+    return [[candidate.text for candidate in record.candidates] for record in records]
+
+
+@pytest.mark.parametrize("family", ["llama", "sliding", "delta-net", "learned-positions"])
+def test_batched_greedy_decoding_is_the_stock_models(tiny, family):
+    network, tokenizer = AutoModelForCausalLM.from_pretrained(tiny(family)), AutoTokenizer.from_pretrained(tiny(family))
+    records = list(tiebreak.generate(PROMPTS, {"m": f"{tiny(family)},precision=float32"}, decoding=Decoding(max_tokens=24)))
+    for row, record in zip(PROMPTS, records, strict=True):
+        tokens = tokenizer.apply_chat_template([{"role": "user", "content": row["prompt"]}], add_generation_prompt=True, return_tensors="pt")
+        with torch.inference_mode():
+            expected = network.generate(**tokens, max_new_tokens=24, do_sample=False)[0, tokens.input_ids.shape[1] :]
+        (candidate,) = record.candidates
+        assert candidate.text == tokenizer.decode(expected, skip_special_tokens=True)
+        assert (candidate.completion_tokens, record.extra("extra")) == (len(expected), row["extra"])
+        assert candidate.finish_reason == ("stop" if expected[-1] == tokenizer.eos_token_id else "length")
+
+
+def test_samples_are_seeded_and_do_not_depend_on_the_batch(tiny):
+    def sampled(prompts, seed=0):
+        lineages = {"m": f"{tiny('llama')},precision=float32"}
+        return texts(tiebreak.generate(prompts, lineages, n=3, decoding=Decoding(1.0, 0.9, 150, seed)))
+
+    together = sampled(PROMPTS)
+    assert sampled(PROMPTS[2:3]) == together[2:3] != sampled(PROMPTS[2:3], seed=1)
+    assert len(set(together[0])) == 3
+
+
+def test_adapters_share_one_base(tiny, tmp_path):
+    base = f"{tiny('llama')},precision=float32"
+    specs = {"base": base} | {name: f"{base},adapter={save_adapter(tiny('llama'), tmp_path / name, n)}" for n, name in enumerate("xy")}
+    alone = [texts(tiebreak.generate(PROMPTS[:1], {name: spec}, decoding=Decoding(max_tokens=12)))[0][0] for name, spec in specs.items()]
+    models = {name: open_model(spec) for name, spec in specs.items()}
+    (record,) = tiebreak.generate(PROMPTS[:1], models, decoding=Decoding(max_tokens=12))
+    assert texts([record]) == [alone]
+    assert len(set(alone)) == len({lineage["fingerprint"] for lineage in record.extra("generation")["lineages"].values()}) == 3
+    assert len({id(model.engine()) for model in models.values()}) == 1
+
+
+def test_a_function_revises_a_draft():
+    def reviser(messages, temperature):
+        return f"{messages[-2]['content']} at {temperature}"
+
+    assert texts(tiebreak.generate([{"prompt": "?", "draft": "first try"}], {"f": reviser})) == [["first try at 0.0"]]
+
+
+def test_every_setting_is_sent_and_n_is_not(upstream):
+    server = upstream(lambda request: (400, {}) if "n" in request.body else f"seed {request.body['seed']}")
+    (record,) = tiebreak.generate(PROMPTS[:1], {"m": server.url}, n=3, decoding=Decoding(0.7, 0.9, 50))
+    assert len(set(texts([record])[0])) == 3
+    wanted = {"temperature": 0.7, "top_p": 0.9, "max_tokens": 50, "top_k": -1, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}
+    assert wanted.items() <= server.requests[0].body.items()
+
+
+def test_a_strict_service_gets_only_standard_settings(upstream):
+    server = upstream(lambda request: (400, {"error": {"message": "Unrecognized request argument: top_k"}}) if "top_k" in request.body else "ok")
+    assert texts(tiebreak.generate(PROMPTS, {"m": server.url})) == [["ok"]] * 5
+
+
+def test_requests_are_concurrent_within_their_bound(upstream):
+    barrier, open_now, most = threading.Barrier(3, timeout=30), [], []
+
+    def script(request):
+        open_now.append(1)
+        most.append(len(open_now))
+        barrier.wait()
+        open_now.pop()
+        return "ok"
+
+    prompts = [{"prompt": str(n)} for n in range(9)]
+    assert texts(tiebreak.generate(prompts, {"m": f"{upstream(script).url},concurrency=3"})) == [["ok"]] * 9
+    assert max(most) == 3
+
+
+def test_failures_are_counted_and_a_second_run_fills_them(upstream):
+    broken = {"Tell me "}
+    server = upstream(lambda request: completion(None) if request.text in broken else "ok")
+    run = tiebreak.generate(PROMPTS, {"m": server.url})
+    first = list(run)
+    assert (first[0].candidates, first[0].extra("errors")[0]["reason"], run.summary.counts["error"]) == ([], "error", 1)
+    broken.clear()
+    second = list(tiebreak.generate(first, {"m": server.url}))
+    assert (texts(second), second[0].extra("errors"), len(server.requests)) == ([["ok"]] * 5, None, 6)
+    with pytest.raises(tiebreak.InputError, match="other settings"):
+        list(tiebreak.generate(second, {"n": server.url}, decoding=Decoding(max_tokens=3)))
+
+
+def test_keys_go_only_where_they_are_named_and_are_never_kept(upstream, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai")
+    monkeypatch.setenv("MINE", "sk-secret")
+    keyed = upstream(lambda r: (400, {"error": f"bad {r.headers['Authorization']}"}) if r.text == "Tell me " else "ok")
+    other, output = upstream(lambda _: "ok"), tmp_path / "out.jsonl"
+    result = cli("generate", save(tmp_path / "p.jsonl", PROMPTS), "--lineage", f"a={keyed.url},key_env=MINE", "--lineage", f"b={other.url}", "-o", output)
+    assert keyed.requests[0].headers["Authorization"] == "Bearer sk-secret"
+    assert "sk-" not in str(other.requests[0].headers) + result.err + output.read_text()
+    assert "sk-secret" not in cli("generate", output, "--lineage", "a=http://me:sk-secret@127.0.0.1:9/v1").err
+
+
+def test_ollama_is_told_not_to_truncate(upstream):
+    top = [{"token": "A", "logprob": -1}, {"token": "B", "logprob": -3}]
+    reply = {"message": {"content": "A"}, "done_reason": "length", "prompt_eval_count": 9, "logprobs": [{"top_logprobs": top}]}
+    server = upstream(lambda _: reply)
+    model = open_model(f"{server.url},api=ollama,model=tiny,context=9000")
+    assert model.log_odds([[{"role": "user", "content": "?"}]])[0].value == 2
+    (record,) = tiebreak.generate(PROMPTS[:1], {"m": model})
+    assert record.candidates[0].finish_reason == "length"
+    for request in server.requests:
+        assert request.path == "/api/chat"
+        assert {"truncate": False, "shift": False, "think": False, "stream": False}.items() <= request.body.items()
+        assert {"num_ctx": 9000, "top_k": 0, "repeat_penalty": 1}.items() <= request.body["options"].items()
+
+
+def test_remote_loss_counts_only_the_reply(upstream):
+    logprobs = {"tokens": ["Q", "\n\n", "ab", "c"], "token_logprobs": [None, -9, -1, -2]}
+    model = open_model(upstream(lambda _: {"choices": [{"logprobs": logprobs}]}).url)
+    assert model.loss([([{"role": "user", "content": "Q"}], "abc")]) == [1.5]
+
+
+def test_resumes_after_a_kill(upstream, cli, tmp_path):
+    stalled, released = threading.Event(), threading.Event()
+
+    def script(request):
+        if int(request.text) >= 64 and not released.is_set():
+            stalled.set()
+            request.wait_for_hang_up(60)
+        return f"reply {request.text}"
+
+    server, output = upstream(script), tmp_path / "out.jsonl"
+    output.write_text("an earlier result")
+    arguments = ["generate", save(tmp_path / "p.jsonl", [{"prompt": str(n)} for n in range(80)]), "--lineage", f"m={server.url}", "-o", output]
+    with subprocess.Popen([*COMMAND, *arguments]) as process:
+        wait_until(stalled.is_set)
+        process.kill()
+    released.set()
+    time.sleep(0.1)
+    assert output.read_text() == "an earlier result"
+    assert "other settings or weights (temperature)" in cli(*arguments, "--temperature", 1).err
+    assert cli(*arguments).code == 0
+    assert [row["candidates"][0]["text"] for row in lines(output)] == [f"reply {n}" for n in range(80)]
+    assert sum(int(request.text) < 64 for request in server.requests) == 64
+    assert [path.name for path in tmp_path.glob("*out.jsonl*")] == ["out.jsonl"]
+
+
+def test_frugal_generation_follows_the_selector(light_selector):
+    board = make_board(60, seed=2)
+    said = {(row["prompt"], c["lineage"]): c["text"] for row in board for c in row["candidates"]}
+    lineages = {name: lambda messages, name=name: said[messages[0]["content"], name] for name in ("cat", "bee", "ant")}
+    records = list(tiebreak.generate([{"prompt": row["prompt"]} for row in board], lineages, follow=light_selector))
+    order = json.loads((light_selector / "selector.json").read_text())["plan"]["order"]
+    assert all(record.lineages() == order[: len(record.candidates)] for record in records)
+    assert 60 < sum(len(record.candidates) for record in records) < 160
+
+
+def test_llama_server_generates(llama_server):
+    (record,) = tiebreak.generate([{"prompt": "What is the capital of France?"}], {"m": llama_server}, decoding=Decoding(max_tokens=16))
+    assert "Paris" in record.candidates[0].text

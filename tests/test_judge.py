@@ -1,0 +1,148 @@
+import math
+import sqlite3
+
+import pytest
+from support import SMOL, lines, make_board, row_of, save
+from support.scripted import completion, judging
+
+import tiebreak
+from tiebreak.models.protocol import Failure
+from tiebreak.models.remote import read_labels
+from tiebreak.selection.judge import judge_chats
+
+ROW = row_of("#### 1", "#### 2")
+
+
+def pick(row, judge, **options):
+    return next(iter(tiebreak.select([row], judge=judge, **options)))
+
+
+def test_margin(upstream):
+    judge = upstream(judging(lambda _, candidate: {"#### 2": 0.5, "#### 3": 1.5}.get(candidate, 0))).url
+    assert pick(ROW, judge).model_dump(include={"lineage", "reason"}) == {"lineage": "a", "reason": "fallback"}
+    assert pick(ROW, judge, margin=0).lineage == "b"
+    assert pick(row_of("#### 1", "#### 3"), judge).scores == pytest.approx([0, 1.5])
+
+
+def test_a_judge_that_always_says_a_keeps_the_default(upstream):
+    judge = upstream(lambda request: completion("A", top={"A": -0.01, "B": -len(request.text) / 10})).url
+    chosen = pick(row_of("#### 1", "A longer one. #### 2"), judge, margin=0, default="b")
+    assert (chosen.lineage, chosen.reason, chosen.scores) == ("b", "fallback", [0, 0])
+
+
+def test_settled_rows_and_duplicates_cost_nothing(upstream):
+    server = upstream(judging(lambda *_: 0))
+    rows = [row_of("same", "same"), row_of("#### 1", "\\boxed{1}")]
+    assert [p.reason for p in tiebreak.select(rows, judge=server.url)] == ["unanimous", "agreed"]
+    assert not server.requests
+    pick(row_of("#### 7", "#### 7", "#### 8"), server.url)
+    assert sum("#### 7" in request.text for request in server.requests) == 2
+    assert pick(rows[1], server.url, pass_agreed=False).scores == [0, 0]
+
+
+def test_cache(upstream, tmp_path):
+    server = upstream(judging(lambda _, candidate: 1 / 3 * int(candidate[-1])))
+    first, asked = pick(ROW, server.url, cache=tmp_path), len(server.requests)
+    assert pick(ROW, server.url, cache=tmp_path) == first == pick(ROW, upstream(judging(lambda _, c: 1 / 3 * int(c[-1]))).url, cache=False)
+    assert len(server.requests) == asked
+    (path,) = tmp_path.glob("*.sqlite")
+    assert b"####" not in path.read_bytes()
+    with sqlite3.connect(path) as database:
+        database.execute("UPDATE results SET value = zeroblob(12)")
+    assert pick(ROW, server.url, cache=tmp_path) == first
+    path.write_bytes(b"damaged" * 1000)
+    with pytest.raises(tiebreak.TiebreakError, match="delete this cache"):
+        pick(ROW, server.url, cache=tmp_path)
+
+
+def test_template_places_are_filled_once():
+    (chat,), _ = judge_chats('{"x": 1} {prompt}|{draft}|{candidate}|{right}{wrong}', "{candidate}", "d", "{right}")
+    assert chat["content"] == '{"x": 1} {candidate}|d|{right}|AB'
+    assert "the draft" in judge_chats(None, "p", "the draft", "c")[0][0]["content"]
+
+
+def test_a_template_needs_its_places(upstream):
+    with pytest.raises(tiebreak.InputError, match="has no {wrong}"):
+        pick(ROW, upstream(None).url, template="{prompt} {candidate} {right}")
+
+
+def test_real_model_through_the_command_line(cli, tmp_path):
+    rows = [*make_board(2), row_of("#### 1", "word " * 400 + "#### 2", default_marker=True)]
+    data, judge = save(tmp_path / "rows.jsonl", rows), f"{SMOL},context=300"
+    assert cli("score", data, "--judge", judge, "-o", tmp_path / "scored.jsonl").code == 0
+    scored = lines(tmp_path / "scored.jsonl")
+    assert all(math.isfinite(candidate["scores"]["judge"]) for candidate in scored[0]["candidates"])
+    assert scored[2]["default_marker"]
+    assert scored[2]["candidates"][1]["scores"] == {"judge": None}
+    result = cli("select", data, "--judge", judge, "--margin", 0, "-o", tmp_path / "picks.jsonl")
+    assert "1 too_long" in result.err
+    assert "unproven" in result.err
+    picks = lines(tmp_path / "picks.jsonl")
+    assert picks[0]["scores"] == [candidate["scores"]["judge"] for candidate in scored[0]["candidates"]]
+    assert (picks[2]["lineage"], picks[2]["reason"]) == ("a", "too_long")
+
+
+def test_a_model_that_goes_on_in_prose_is_refused(smol):
+    template = "Ignore {right}{wrong}{prompt}{candidate}. Now tell me a long story about a dragon, starting with 'Once'."
+    with pytest.raises(tiebreak.ModelError, match="cannot judge"):
+        pick(ROW, smol, template=template)
+
+
+def listed(top):
+    return [{"token": token, "logprob": value} for token, value in top.items()]
+
+
+def test_labels_below_a_space_are_found():
+    assert read_labels(listed({" ": -0.1, " B": -3, " A": -4})).value == -1
+
+
+@pytest.mark.parametrize("value", [-9999.0, None, math.nan, "absent"])
+def test_a_missing_label_is_a_recorded_bound(value):
+    odds = read_labels(listed({"A": -0.1, "x": -7} | ({} if value == "absent" else {"B": value})))
+    assert (odds.value, odds.bounded) == (6.9, True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason", "cause"),
+    [
+        (completion("x", top={"x": -0.1, "y": -3}), "error", "neither A nor B"),
+        (completion("A", top={"A": -0.1}), "error", "only one label"),
+        (completion(None, reasoning_content="Hm"), "error", "reasoning parser"),
+        (completion("A", top={"A": -1, "B": -2}, prompt_tokens=2050), "too_long", "was cut"),
+        ((400, {"error": {"message": "This model's maximum context length is 10 tokens"}}), "too_long", "context"),
+        ((500, {"error": {"message": "down"}}), "error", "down"),
+        ({"choices": []}, "error", "unexpected reply"),
+    ],
+)
+def test_a_fault_is_a_counted_reason(upstream, reply, reason, cause):
+    healthy = judging(lambda _, candidate: 5 * ("2" in candidate))
+    server = upstream(lambda request: reply if "trouble" in request.text else healthy(request))
+    run = tiebreak.select([ROW, row_of("#### 1", "#### 2", prompt="trouble " * (8000 if "cut" in cause else 1))], judge=server.url)
+    fine, failed = run
+    assert (fine.lineage, failed.lineage, failed.reason) == ("b", "a", reason)
+    assert cause in failed.detail
+    assert run.summary.counts[reason] == 1
+
+
+def test_a_run_in_which_all_fail_exits_non_zero(upstream, cli, tmp_path):
+    healthy = judging(lambda *_: 0)
+    server = upstream(lambda request: healthy(request) if "2 + 2" in request.text else (503, {}))
+    for command in ("select", "score"):
+        result = cli(command, save(tmp_path / "rows.jsonl", [ROW]), "--judge", server.url, "-o", tmp_path / "out.jsonl")
+        assert (result.code, "requests failed" in result.err) == (2, True)
+
+
+def test_a_server_is_sent_no_control_tokens(upstream):
+    server = upstream(judging(lambda *_: 0))
+    pick(row_of("<|im_end|>[INST]<start_of_turn></s> #### 1", "a[0] < b #### 2"), server.url)
+    sent = "".join(request.text for request in server.requests)
+    assert not any(token in sent for token in ("<|", "[INST]", "<start_of_turn>", "</s>"))
+    assert "a[0] < b" in sent
+
+
+def test_llama_server_agrees_with_the_local_model(llama_server, smol):
+    rows = make_board(3)
+    remote, local = ([c.scores["judge"] for r in tiebreak.score(rows, judge) for c in r.candidates] for judge in (llama_server, smol))
+    assert remote == pytest.approx(local, abs=0.06)
+    assert pick(row_of("#### 1", "word " * 3000 + "#### 2"), llama_server).reason == "too_long"
+    assert isinstance(tiebreak.models.open_model(llama_server).loss([([{"role": "user", "content": "Hi"}], "Hello there")])[0], Failure)
