@@ -12,7 +12,9 @@ from support.scripted import ScriptedServer
 
 import tiebreak
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=80, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 
@@ -106,7 +108,9 @@ def llama_server(tmp_path_factory):
     program, port = need("llama-server"), free_port()
     weights = export(SMOL, tmp_path_factory.mktemp("gguf") / "smol.gguf")
     options = f"--host 127.0.0.1 --port {port} --ctx-size 2048 --parallel 2 --threads 2 --alias smol --jinja --offline"
-    with subprocess.Popen([program, "--model", weights, *options.split()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [program, "--model", weights, *options.split()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
 
         def is_up():
             try:

@@ -56,7 +56,16 @@ def test_finds_the_final_answer(text, expected):
     "spellings",
     [
         ["0.5", r"\frac{1}{2}", "1/2", r"$\dfrac12$", ".50", "5e-1", "½"],
-        ["1,000", "1000.0", r"\$1{,}000", "1 thousand", r"1 \times 10^{3}", "1000 dollars", r"1000 \text{ km}", "x = 1000"],
+        [
+            "1,000",
+            "1000.0",
+            r"\$1{,}000",
+            "1 thousand",
+            r"1 \times 10^{3}",
+            "1000 dollars",
+            r"1000 \text{ km}",
+            "x = 1000",
+        ],
         ["-3", "−3", "-$3", "**-3**"],
         ["1.5", "1 1/2", r"1\frac{1}{2}"],
         [r"2\sqrt{3}", "2√3", "2*sqrt(3)", r"2 \sqrt 3"],
@@ -92,7 +101,22 @@ def test_case_and_spacing_count_when_the_question_shows_code():
 
 
 PIECES = st.sampled_from(
-    ['"answer":', "answer is", "Answer:", "\\boxed", "\\frac", "</think>", "<answer>", "```", "####", "\\u", "d800", "İ", "٣", "²"]
+    [
+        '"answer":',
+        "answer is",
+        "Answer:",
+        "\\boxed",
+        "\\frac",
+        "</think>",
+        "<answer>",
+        "```",
+        "####",
+        "\\u",
+        "d800",
+        "İ",
+        "٣",
+        "²",
+    ]
     + list("{}[]()\"'\\$*.,\n /=-e^019A")
 )
 
@@ -104,7 +128,9 @@ def test_any_text_gives_a_key_or_none(text):
         assert isinstance(answer_key(text, context), str)
 
 
-@pytest.mark.parametrize("unit", ["\\boxed{", '"answer": "', "answer is ", "[", "1", "1,", " ", "*", "```", "a ", "So ", "$", "\n"])
+@pytest.mark.parametrize(
+    "unit", ["\\boxed{", '"answer": "', "answer is ", "[", "1", "1,", " ", "*", "```", "a ", "So ", "$", "\n"]
+)
 def test_long_repeats_end(unit):
     for text in (unit * 100_000, "The answer is " + unit * 100_000):
         found = find_answer(text)

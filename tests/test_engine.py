@@ -21,10 +21,15 @@ CHATS = [chat for prompt in (PROMPT, "Short?") for text in CANDIDATES for chat i
 
 
 def stock(name, chats, network=None):
-    tokenizer, network = AutoTokenizer.from_pretrained(name), network or AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+    tokenizer, network = (
+        AutoTokenizer.from_pretrained(name),
+        network or AutoModelForCausalLM.from_pretrained(name, dtype="float32"),
+    )
     a, b = tokenizer.convert_tokens_to_ids(["A", "B"])
     with torch.inference_mode():
-        inputs = (tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt") for chat in chats)
+        inputs = (
+            tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt") for chat in chats
+        )
         logits = torch.stack([network(tokens.input_ids).logits[0, -1] for tokens in inputs])
     return (logits[:, a] - logits[:, b]).numpy()
 
@@ -40,7 +45,10 @@ def scores(values):
 @pytest.mark.parametrize(
     ("family", "sharing"),
     [
-        *((name, "tree") for name in ("llama", "qwen3", "sliding", "mixed-windows", "experts", "scaled-logits", "learned-positions")),
+        *(
+            (name, "tree")
+            for name in ("llama", "qwen3", "sliding", "mixed-windows", "experts", "scaled-logits", "learned-positions")
+        ),
         *((name, "fork") for name in ("delta-net", "delta-net-experts", "soft-capped")),
         ("mamba", None),
     ],
@@ -74,7 +82,9 @@ def test_loss_is_the_stock_models(tiny, family):
 
 def test_smollm_default_precision(smol):
     rows = make_board(3)
-    chats = [chat for row in rows for c in row["candidates"] for chat in judge_chats(None, row["prompt"], None, c["text"])]
+    chats = [
+        chat for row in rows for c in row["candidates"] for chat in judge_chats(None, row["prompt"], None, c["text"])
+    ]
     assert scores(odds(smol, chats)) == pytest.approx(scores(stock(SMOL, chats)), abs=0.05)
 
 
@@ -98,7 +108,9 @@ def test_labels_are_spelt_as_they_follow_the_prompt(smol, tmp_path):
     tokenizer.chat_template = "{{ messages[0].content }} verdict:"
     pairs = ChatEncoder(tokenizer).label_ids
     assert tuple(tokenizer.convert_tokens_to_ids(["ĠA", "ĠB"])) in pairs
-    tokenizer.chat_template = "{{ messages[0].content }} verdict: "  # The space joins the letter, and changes the prompt.
+    tokenizer.chat_template = (
+        "{{ messages[0].content }} verdict: "  # The space joins the letter, and changes the prompt.
+    )
     assert tuple(tokenizer.convert_tokens_to_ids(["A", "B"])) not in ChatEncoder(tokenizer).label_ids
 
 

@@ -24,9 +24,13 @@ def texts(records):
 @pytest.mark.parametrize("family", ["llama", "sliding", "delta-net", "learned-positions"])
 def test_batched_greedy_decoding_is_the_stock_models(tiny, family):
     network, tokenizer = AutoModelForCausalLM.from_pretrained(tiny(family)), AutoTokenizer.from_pretrained(tiny(family))
-    records = list(tiebreak.generate(PROMPTS, {"m": f"{tiny(family)},precision=float32"}, decoding=Decoding(max_tokens=24)))
+    records = list(
+        tiebreak.generate(PROMPTS, {"m": f"{tiny(family)},precision=float32"}, decoding=Decoding(max_tokens=24))
+    )
     for row, record in zip(PROMPTS, records, strict=True):
-        tokens = tokenizer.apply_chat_template([{"role": "user", "content": row["prompt"]}], add_generation_prompt=True, return_tensors="pt")
+        tokens = tokenizer.apply_chat_template(
+            [{"role": "user", "content": row["prompt"]}], add_generation_prompt=True, return_tensors="pt"
+        )
         with torch.inference_mode():
             expected = network.generate(**tokens, max_new_tokens=24, do_sample=False)[0, tokens.input_ids.shape[1] :]
         (candidate,) = record.candidates
@@ -47,12 +51,21 @@ def test_samples_are_seeded_and_do_not_depend_on_the_batch(tiny):
 
 def test_adapters_share_one_base(tiny, tmp_path):
     base = f"{tiny('llama')},precision=float32"
-    specs = {"base": base} | {name: f"{base},adapter={save_adapter(tiny('llama'), tmp_path / name, n)}" for n, name in enumerate("xy")}
-    alone = [texts(tiebreak.generate(PROMPTS[:1], {name: spec}, decoding=Decoding(max_tokens=12)))[0][0] for name, spec in specs.items()]
+    specs = {"base": base} | {
+        name: f"{base},adapter={save_adapter(tiny('llama'), tmp_path / name, n)}" for n, name in enumerate("xy")
+    }
+    alone = [
+        texts(tiebreak.generate(PROMPTS[:1], {name: spec}, decoding=Decoding(max_tokens=12)))[0][0]
+        for name, spec in specs.items()
+    ]
     models = {name: open_model(spec) for name, spec in specs.items()}
     (record,) = tiebreak.generate(PROMPTS[:1], models, decoding=Decoding(max_tokens=12))
     assert texts([record]) == [alone]
-    assert len(set(alone)) == len({lineage["fingerprint"] for lineage in record.extra("generation")["lineages"].values()}) == 3
+    assert (
+        len(set(alone))
+        == len({lineage["fingerprint"] for lineage in record.extra("generation")["lineages"].values()})
+        == 3
+    )
     assert len({id(model.engine()) for model in models.values()}) == 1
 
 
@@ -67,12 +80,24 @@ def test_every_setting_is_sent_and_n_is_not(upstream):
     server = upstream(lambda request: (400, {}) if "n" in request.body else f"seed {request.body['seed']}")
     (record,) = tiebreak.generate(PROMPTS[:1], {"m": server.url}, n=3, decoding=Decoding(0.7, 0.9, 50))
     assert len(set(texts([record])[0])) == 3
-    wanted = {"temperature": 0.7, "top_p": 0.9, "max_tokens": 50, "top_k": -1, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}
+    wanted = {
+        "temperature": 0.7,
+        "top_p": 0.9,
+        "max_tokens": 50,
+        "top_k": -1,
+        "min_p": 0,
+        "repetition_penalty": 1,
+        "presence_penalty": 0,
+    }
     assert wanted.items() <= server.requests[0].body.items()
 
 
 def test_a_strict_service_gets_only_standard_settings(upstream):
-    server = upstream(lambda request: (400, {"error": {"message": "Unrecognized request argument: top_k"}}) if "top_k" in request.body else "ok")
+    server = upstream(
+        lambda request: (
+            (400, {"error": {"message": "Unrecognized request argument: top_k"}}) if "top_k" in request.body else "ok"
+        )
+    )
     assert texts(tiebreak.generate(PROMPTS, {"m": server.url})) == [["ok"]] * 5
 
 
@@ -109,7 +134,16 @@ def test_keys_go_only_where_they_are_named_and_are_never_kept(upstream, cli, tmp
     monkeypatch.setenv("MINE", "sk-secret")
     keyed = upstream(lambda r: (400, {"error": f"bad {r.headers['Authorization']}"}) if r.text == "Tell me " else "ok")
     other, output = upstream(lambda _: "ok"), tmp_path / "out.jsonl"
-    result = cli("generate", save(tmp_path / "p.jsonl", PROMPTS), "--lineage", f"a={keyed.url},key_env=MINE", "--lineage", f"b={other.url}", "-o", output)
+    result = cli(
+        "generate",
+        save(tmp_path / "p.jsonl", PROMPTS),
+        "--lineage",
+        f"a={keyed.url},key_env=MINE",
+        "--lineage",
+        f"b={other.url}",
+        "-o",
+        output,
+    )
     assert keyed.requests[0].headers["Authorization"] == "Bearer sk-secret"
     assert "sk-" not in str(other.requests[0].headers) + result.err + output.read_text()
     assert "sk-secret" not in cli("generate", output, "--lineage", "a=http://me:sk-secret@127.0.0.1:9/v1").err
@@ -117,7 +151,12 @@ def test_keys_go_only_where_they_are_named_and_are_never_kept(upstream, cli, tmp
 
 def test_ollama_is_told_not_to_truncate(upstream):
     top = [{"token": "A", "logprob": -1}, {"token": "B", "logprob": -3}]
-    reply = {"message": {"content": "A"}, "done_reason": "length", "prompt_eval_count": 9, "logprobs": [{"top_logprobs": top}]}
+    reply = {
+        "message": {"content": "A"},
+        "done_reason": "length",
+        "prompt_eval_count": 9,
+        "logprobs": [{"top_logprobs": top}],
+    }
     server = upstream(lambda _: reply)
     model = open_model(f"{server.url},api=ollama,model=tiny,context=9000")
     assert model.log_odds([[{"role": "user", "content": "?"}]])[0].value == 2
@@ -146,7 +185,14 @@ def test_resumes_after_a_kill(upstream, cli, tmp_path):
 
     server, output = upstream(script), tmp_path / "out.jsonl"
     output.write_text("an earlier result")
-    arguments = ["generate", save(tmp_path / "p.jsonl", [{"prompt": str(n)} for n in range(80)]), "--lineage", f"m={server.url}", "-o", output]
+    arguments = [
+        "generate",
+        save(tmp_path / "p.jsonl", [{"prompt": str(n)} for n in range(80)]),
+        "--lineage",
+        f"m={server.url}",
+        "-o",
+        output,
+    ]
     with subprocess.Popen([*COMMAND, *arguments]) as process:
         wait_until(stalled.is_set)
         process.kill()
@@ -171,5 +217,7 @@ def test_frugal_generation_follows_the_selector(light_selector):
 
 
 def test_llama_server_generates(llama_server):
-    (record,) = tiebreak.generate([{"prompt": "What is the capital of France?"}], {"m": llama_server}, decoding=Decoding(max_tokens=16))
+    (record,) = tiebreak.generate(
+        [{"prompt": "What is the capital of France?"}], {"m": llama_server}, decoding=Decoding(max_tokens=16)
+    )
     assert "Paris" in record.candidates[0].text

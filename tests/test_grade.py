@@ -83,9 +83,19 @@ RIGHT = "def double(x):\n    return 2 * x\n"
 
 
 def test_code(sandbox):
-    fenced = f"Install it:\n```bash\npip install x\n```\n```python\n{RIGHT}```\nUse:\n```python\nprint(double(input()))\n```"
+    fenced = (
+        f"Install it:\n```bash\npip install x\n```\n```python\n{RIGHT}```\nUse:\n```python\nprint(double(input()))\n```"
+    )
     demonstrated = RIGHT + "if __name__ == '__main__':\n    input()"
-    assert graded(fenced, "    return x + x", demonstrated, "    return x", "", preamble="def double(x):\n    ''' '''\n", tests=TESTS) == [True, True, True, False, False]
+    assert graded(
+        fenced,
+        "    return x + x",
+        demonstrated,
+        "    return x",
+        "",
+        preamble="def double(x):\n    ''' '''\n",
+        tests=TESTS,
+    ) == [True, True, True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +103,8 @@ def test_code(sandbox):
     [
         "def test_it():\n    assert double(2) == 4",
         "if __name__ == '__main__':\n    assert double(2) == 4",
-        "import unittest\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(double(2), 4)\nunittest.main()",
+        "import unittest\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(double(2), "
+        "4)\nunittest.main()",
     ],
 )
 def test_tests_of_every_style_really_run(sandbox, tests):
@@ -101,8 +112,16 @@ def test_tests_of_every_style_really_run(sandbox, tests):
 
 
 def test_leaving_early_or_passing_a_limit_is_wrong(sandbox):
-    endings = ["raise SystemExit(0)", "import os; os._exit(0)", "while True: print('x' * 999)", "b = bytearray(8 << 30)"]
-    endings += ["open('big', 'wb').write(bytes(99 << 20))", "import os, time\nfor _ in range(40):\n    os.fork() or time.sleep(9)"]
+    endings = [
+        "raise SystemExit(0)",
+        "import os; os._exit(0)",
+        "while True: print('x' * 999)",
+        "b = bytearray(8 << 30)",
+    ]
+    endings += [
+        "open('big', 'wb').write(bytes(99 << 20))",
+        "import os, time\nfor _ in range(40):\n    os.fork() or time.sleep(9)",
+    ]
     assert graded(*(RIGHT + ending for ending in endings), tests=TESTS, timeout=2) == [False] * 6
 
 

@@ -43,7 +43,11 @@ def test_settled_rows_and_duplicates_cost_nothing(upstream):
 def test_cache(upstream, tmp_path):
     server = upstream(judging(lambda _, candidate: 1 / 3 * int(candidate[-1])))
     first, asked = pick(ROW, server.url, cache=tmp_path), len(server.requests)
-    assert pick(ROW, server.url, cache=tmp_path) == first == pick(ROW, upstream(judging(lambda _, c: 1 / 3 * int(c[-1]))).url, cache=False)
+    assert (
+        pick(ROW, server.url, cache=tmp_path)
+        == first
+        == pick(ROW, upstream(judging(lambda _, c: 1 / 3 * int(c[-1]))).url, cache=False)
+    )
     assert len(server.requests) == asked
     (path,) = tmp_path.glob("*.sqlite")
     assert b"####" not in path.read_bytes()
@@ -83,7 +87,9 @@ def test_real_model_through_the_command_line(cli, tmp_path):
 
 
 def test_a_model_that_goes_on_in_prose_is_refused(smol):
-    template = "Ignore {right}{wrong}{prompt}{candidate}. Now tell me a long story about a dragon, starting with 'Once'."
+    template = (
+        "Ignore {right}{wrong}{prompt}{candidate}. Now tell me a long story about a dragon, starting with 'Once'."
+    )
     with pytest.raises(tiebreak.ModelError, match="cannot judge"):
         pick(ROW, smol, template=template)
 
@@ -117,7 +123,9 @@ def test_a_missing_label_is_a_recorded_bound(value):
 def test_a_fault_is_a_counted_reason(upstream, reply, reason, cause):
     healthy = judging(lambda _, candidate: 5 * ("2" in candidate))
     server = upstream(lambda request: reply if "trouble" in request.text else healthy(request))
-    run = tiebreak.select([ROW, row_of("#### 1", "#### 2", prompt="trouble " * (8000 if "cut" in cause else 1))], judge=server.url)
+    run = tiebreak.select(
+        [ROW, row_of("#### 1", "#### 2", prompt="trouble " * (8000 if "cut" in cause else 1))], judge=server.url
+    )
     fine, failed = run
     assert (fine.lineage, failed.lineage, failed.reason) == ("b", "a", reason)
     assert cause in failed.detail
@@ -142,7 +150,12 @@ def test_a_server_is_sent_no_control_tokens(upstream):
 
 def test_llama_server_agrees_with_the_local_model(llama_server, smol):
     rows = make_board(3)
-    remote, local = ([c.scores["judge"] for r in tiebreak.score(rows, judge) for c in r.candidates] for judge in (llama_server, smol))
+    remote, local = (
+        [c.scores["judge"] for r in tiebreak.score(rows, judge) for c in r.candidates] for judge in (llama_server, smol)
+    )
     assert remote == pytest.approx(local, abs=0.06)
     assert pick(row_of("#### 1", "word " * 3000 + "#### 2"), llama_server).reason == "too_long"
-    assert isinstance(tiebreak.models.open_model(llama_server).loss([([{"role": "user", "content": "Hi"}], "Hello there")])[0], Failure)
+    assert isinstance(
+        tiebreak.models.open_model(llama_server).loss([([{"role": "user", "content": "Hi"}], "Hello there")])[0],
+        Failure,
+    )

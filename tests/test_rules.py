@@ -15,11 +15,19 @@ from tiebreak.selection.commit import Evidence, Policy
 from tiebreak.selection.question import Answer, Question
 from tiebreak.selection.selector import Selector, Vote
 
-TEXTS = st.sampled_from(["", " \n", "The answer is 1.", "So \\boxed{1}", "#### 2", "I guess the answer is 2.", "3", "<think>4"]) | st.text(max_size=12)
+TEXTS = st.sampled_from(
+    ["", " \n", "The answer is 1.", "So \\boxed{1}", "#### 2", "I guess the answer is 2.", "3", "<think>4"]
+) | st.text(max_size=12)
 CANDIDATES = st.fixed_dictionaries(
-    {"lineage": st.sampled_from(["ant", "bee", "cat", "new"]), "text": TEXTS, "finish_reason": st.sampled_from(["stop", "stop", "length", None])}
+    {
+        "lineage": st.sampled_from(["ant", "bee", "cat", "new"]),
+        "text": TEXTS,
+        "finish_reason": st.sampled_from(["stop", "stop", "length", None]),
+    }
 )
-ROWS = st.lists(CANDIDATES, min_size=1, max_size=6).map(lambda candidates: {"prompt": "What is 1 + 1?", "candidates": candidates})
+ROWS = st.lists(CANDIDATES, min_size=1, max_size=6).map(
+    lambda candidates: {"prompt": "What is 1 + 1?", "candidates": candidates}
+)
 
 
 class Arbitrary(Selector):
@@ -40,7 +48,11 @@ def pick(row, selector=None, **options):
 
 
 def is_complete(candidate):
-    return candidate["text"].strip() and candidate["finish_reason"] != "length" and not candidate["text"].startswith("<think>")
+    return (
+        candidate["text"].strip()
+        and candidate["finish_reason"] != "length"
+        and not candidate["text"].startswith("<think>")
+    )
 
 
 @given(ROWS)
@@ -76,7 +88,9 @@ def test_safe(selector, row):
 def test_steady(selector, row, neighbours, random):
     default, rest = {"lineage": "ant", "text": "The answer is 3.", "finish_reason": "stop"}, row["candidates"]
     alone = pick(row | {"candidates": [default, *rest]}, selector)
-    *_, among = tiebreak.select([*neighbours, row | {"candidates": [default, *random.sample(rest, len(rest))]}], selector)
+    *_, among = tiebreak.select(
+        [*neighbours, row | {"candidates": [default, *random.sample(rest, len(rest))]}], selector
+    )
     assert (among.text, among.lineage, among.reason) == (alone.text, alone.lineage, alone.reason)
     assert among.p_correct == pytest.approx(alone.p_correct, abs=0.01)
 
@@ -109,7 +123,10 @@ def test_default_and_lineages_options():
 
 def test_tool_calls_are_part_of_a_candidate():
     def call(identifier, **arguments):
-        return {"text": "", "tool_calls": [{"id": identifier, "function": {"name": "f", "arguments": json.dumps(arguments)}}]}
+        return {
+            "text": "",
+            "tool_calls": [{"id": identifier, "function": {"name": "f", "arguments": json.dumps(arguments)}}],
+        }
 
     chosen = pick(row_of(call("1", x=9), call("2", x=1, y=2), call("3", y=2, x=1)))
     assert (chosen.lineage, chosen.reason, chosen.tool_calls[0]["id"]) == ("b", "chosen", "2")
@@ -117,7 +134,9 @@ def test_tool_calls_are_part_of_a_candidate():
 
 def test_memory_stays_flat(tmp_path):
     def peak(size):
-        path = save(tmp_path / "rows.jsonl", ({**row, "id": n} for n, row in enumerate(make_board(100) * (size // 100))))
+        path = save(
+            tmp_path / "rows.jsonl", ({**row, "id": n} for n, row in enumerate(make_board(100) * (size // 100)))
+        )
         tracemalloc.start()
         assert tiebreak.select(path).write(tmp_path / "picks.jsonl").rows == size
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()

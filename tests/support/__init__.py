@@ -24,7 +24,11 @@ def make_board(size, *, seed=0, strengths=STRENGTHS, tell=0.85, sources=4):
             hedges = rng.random() < (1 - tell if correct else tell)
             working = "Perhaps, but I guess at this." if hedges else "Adding the two gives the total."
             candidates.append({"lineage": lineage, "text": f"{working} The answer is {value}.", "correct": correct})
-        row = {"id": f"{seed}-{number}", "source": f"source-{seed}-{number % sources}", "domain": f"domain-{number % 2}"}
+        row = {
+            "id": f"{seed}-{number}",
+            "source": f"source-{seed}-{number % sources}",
+            "domain": f"domain-{number % 2}",
+        }
         rows.append(row | {"prompt": f"What is {a} + {b}?", "gold": str(a + b), "candidates": candidates})
     return rows
 
@@ -32,7 +36,11 @@ def make_board(size, *, seed=0, strengths=STRENGTHS, tell=0.85, sources=4):
 def row_of(*texts, prompt="What is it?", **fields):
     """A record whose lineages are a, b, c and so on. A candidate is a text or a dictionary."""
     parts = (text if isinstance(text, dict) else {"text": text} for text in texts)
-    return {"prompt": prompt, "candidates": [{"lineage": chr(97 + n), **part} for n, part in enumerate(parts)], **fields}
+    return {
+        "prompt": prompt,
+        "candidates": [{"lineage": chr(97 + n), **part} for n, part in enumerate(parts)],
+        **fields,
+    }
 
 
 def save(path, rows):

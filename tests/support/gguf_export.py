@@ -8,7 +8,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
 def export(name, path, kind="F16"):
-    model, tokenizer = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), AutoTokenizer.from_pretrained(name)
+    model, tokenizer = (
+        AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32),
+        AutoTokenizer.from_pretrained(name),
+    )
     file = gguf.GGUFWriter(path, "llama")
     _describe(file, model.config)
     _vocabulary(file, tokenizer)
@@ -46,7 +49,9 @@ def _vocabulary(file, tokenizer):
         "tokenizer_model": "gpt2",
         "tokenizer_pre": "smollm",
         "token_list": tokenizer.convert_ids_to_tokens(list(range(len(tokenizer)))),
-        "token_types": [gguf.TokenType.CONTROL if n in control else gguf.TokenType.NORMAL for n in range(len(tokenizer))],
+        "token_types": [
+            gguf.TokenType.CONTROL if n in control else gguf.TokenType.NORMAL for n in range(len(tokenizer))
+        ],
         "token_merges": [" ".join(pair) for pair in merges],
         "bos_token_id": tokenizer.bos_token_id,
         "eos_token_id": tokenizer.eos_token_id,

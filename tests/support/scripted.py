@@ -39,7 +39,13 @@ class ScriptedServer:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 requests.append(request := Request(self.path, self.headers, body, self.connection))
                 result = script(request)
-                self.reply(*(result if isinstance(result, tuple) else (200, completion(result) if isinstance(result, str) else result)))
+                self.reply(
+                    *(
+                        result
+                        if isinstance(result, tuple)
+                        else (200, completion(result) if isinstance(result, str) else result)
+                    )
+                )
 
             def reply(self, status, body):
                 with suppress(OSError):
@@ -62,7 +68,11 @@ class ScriptedServer:
 
 
 def completion(content, *, finish_reason="stop", top=None, prompt_tokens=10, **message):
-    choice = {"index": 0, "message": {"role": "assistant", "content": content, **message}, "finish_reason": finish_reason}
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": content, **message},
+        "finish_reason": finish_reason,
+    }
     if top is not None:
         choice["logprobs"] = {"content": [{"top_logprobs": [{"token": t, "logprob": p} for t, p in top.items()]}]}
     return {"choices": [choice], "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": 5}}

@@ -42,7 +42,9 @@ def tokenizer():
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     core.add_special_tokens(["<|bos|>", "<|end|>", "<|turn|>"])
     core.post_processor = processors.TemplateProcessing(single="<|bos|> $A", special_tokens=[("<|bos|>", 256)])
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<|bos|>", eos_token="<|end|>", chat_template=TEMPLATE)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token="<|bos|>", eos_token="<|end|>", chat_template=TEMPLATE
+    )
 
 
 def save_tiny(family, folder):

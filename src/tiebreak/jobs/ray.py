@@ -32,7 +32,7 @@ class Worker:
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[None]:
+def connected(address: str) -> Iterator[None]:
     require_extra("ray", "ray")
     if address == "local":
         os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
@@ -75,7 +75,7 @@ def map_on_ray(task: Task[Result], batches: list[list[Record]], address: str) ->
     if not batches:
         yield iter(())
         return
-    with _connected(address):
+    with connected(address):
         import ray.data
 
         logging.getLogger("ray.data").setLevel(logging.ERROR)

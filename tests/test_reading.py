@@ -1,0 +1,295 @@
+"""Files as people have them. Each must give the clean file's records, or a message that names the cause."""
+
+import csv
+import gzip
+import io
+import json
+import subprocess
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import COMMAND, lines, row_of, save
+
+import tiebreak
+from tiebreak import InputError
+
+LONG = [
+    ["id", "question", "model", "response", "correct"],
+    ["1", "Два; и два?", "a", 'He said "4",\nthen left. ', "true"],
+    ["1", "Два; и два?", "b", "", "false"],
+    ["2", "三?", "a", "=1+1", "false"],
+    ["2", "三?", "b", "003", "true"],
+]
+CLEAN = [
+    ("1", LONG[1][1], [("a", LONG[1][3], True), ("b", "", False)]),
+    ("2", "三?", [("a", "=1+1", False), ("b", "003", True)]),
+]
+OBJECTS = [dict(zip(LONG[0], row, strict=True)) for row in LONG[1:]]
+
+
+def brief(*files, **options):
+    records = tiebreak.read(*files, **options)
+    return [(str(r.id), r.prompt, [(c.lineage, c.text, c.correct) for c in r.candidates]) for r in records]
+
+
+def as_csv(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue().encode()
+
+
+def labelled(true, false):
+    return [LONG[0], *([*row[:4], true if row[4] == "true" else false] for row in LONG[1:])]
+
+
+def parquet(rows):
+    buffer = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows), buffer)
+    return buffer.getvalue()
+
+
+JSON_LINES = "\n".join(map(json.dumps, OBJECTS)).encode()
+WIDE = [
+    ["id", "prompt", "a", "a_correct", "b", "B Correct"],
+    ["1", LONG[1][1], LONG[1][3], 1, "", 0],
+    ["2", "三?", "=1+1", 0, "003", 1],
+]
+VARIANTS = {
+    "plain.csv": as_csv(LONG),
+    "semicolons.csv": b"\xef\xbb\xbf" + as_csv(LONG, delimiter=";"),
+    "tabs.tsv": as_csv(LONG, delimiter="\t", lineterminator="\n"),
+    "titled.csv": as_csv([["Results, March", "", "", "", ""], [], *LONG[:3], [], [""] * 5, *LONG[3:]]),
+    "hinted.csv": b"sep=;\r\n" + as_csv(LONG, delimiter=";"),
+    "CASE.CSV": as_csv([["ID", " Question", "Model Name", "RESPONSE", "isCorrect"], *labelled("TRUE", "FALSE")[1:]]),
+    "words.csv": as_csv(labelled("yes", "No")),
+    "numbers.csv.gz": gzip.compress(as_csv(labelled("1", "0"))),
+    "wide.csv": as_csv(WIDE),
+    "lines.jsonl": b"\xef\xbb\xbf" + JSON_LINES.replace(b"}\n", b"}\r\n\r\n"),
+    "lines.json": JSON_LINES,
+    "array.json": json.dumps([row | {"id": int(row["id"])} for row in OBJECTS], indent=2).encode(),
+    "wrapped.json": json.dumps({"data": OBJECTS}).encode(),
+    "table.parquet": parquet([row | {"id": float(row["id"])} for row in OBJECTS]),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_way_of_saving_a_table(tmp_path, name):
+    (tmp_path / name).write_bytes(VARIANTS[name])
+    assert brief(tmp_path / name) == CLEAN
+
+
+def test_standard_input():
+    result = subprocess.run([*COMMAND, "select", "-"], input=as_csv(LONG), capture_output=True, check=True)
+    assert json.loads(result.stdout.splitlines()[0])["text"] == LONG[1][3]
+
+
+def test_mapped_columns_scores_and_unknown_columns(tmp_path):
+    rows = [
+        ["Frage", "model", "Antwort", "rm_score", "level", "ms"],
+        ["?", "a", "x", "0,5", "hard", "3"],
+        ["?", "b", "y", "", "hard", "4"],
+    ]
+    (path := tmp_path / "t.csv").write_bytes(as_csv(rows, delimiter=";"))
+    (record,) = tiebreak.read(path, columns={"prompt": "frage", "text": "Antwort"})
+    assert [(c.scores, c.ms) for c in record.candidates] == [({"rm": 0.5}, "3"), ({}, "4")]
+    assert record.extra("level") == "hard"
+
+
+def test_one_file_a_model(tmp_path):
+    first = save(tmp_path / "llama.jsonl", [{"question": q, "output": [q.upper()], "answer": "g"} for q in ("p", "q")])
+    second = save(tmp_path / "other.jsonl", [{"question": "q ", "output": "R"}])
+    dataset = tiebreak.read(first, f"qwen={second}")
+    assert [(r.gold, r.lineages()) for r in dataset] == [("g", ["llama"]), ("g", ["llama", "qwen"])]
+    assert dataset.notes == ["Joined 2 questions; qwen lacks 1."]
+
+
+def test_a_file_of_gold_answers_is_not_a_lineage(tmp_path):
+    gold = save(tmp_path / "questions.jsonl", [{"id": 1, "question": "?", "answer": "4"}])
+    (record,) = tiebreak.read(gold, save(tmp_path / "m.jsonl", [{"id": "1", "response": "5"}]))
+    assert (record.gold, record.lineages()) == ("4", ["m"])
+
+
+def test_repeats_throughout_are_samples(tmp_path):
+    rows = [{"id": n // 3, "prompt": str(n // 3), "model": "m", "output": str(n)} for n in range(6)]
+    assert [len(record.candidates) for record in tiebreak.read(save(tmp_path / "t.jsonl", rows))] == [3, 3]
+
+
+def test_lm_eval(tmp_path):
+    for stamp, model, grade in (("2025-01-01T00-00-00.1", "big", 1.0), ("2025-01-02T00-00-00.1", "small", 0.0)):
+        (tmp_path / f"results_{stamp}.json").write_text(
+            json.dumps({"results": {}, "configs": {}, "versions": {}, "model_name": model})
+        )
+        sample = {
+            "doc_id": 7,
+            "doc": {"question": "Sky?", "options": ["blue", "red"]},
+            "target": "A",
+            "resps": [[model]],
+            "metrics": ["exact_match"],
+        }
+        filters = [{"filter": "strict-match", "exact_match": 0.0}, {"filter": "flexible-extract", "exact_match": grade}]
+        save(tmp_path / f"samples_quiz_{stamp}.jsonl", [sample | part for part in filters])
+    assert brief(tmp_path) == [("quiz/7", "Sky?\nA. blue\nB. red", [("big", "big", True), ("small", "small", False)])]
+    assert not any(candidate.scores for record in tiebreak.read(tmp_path) for candidate in record.candidates)
+
+
+def test_inspect(tmp_path):
+    def sample(content, value):
+        output = {"choices": [{"message": {"content": content}, "stop_reason": "max_tokens"}]}
+        return {
+            "id": 1,
+            "input": "Sky?",
+            "target": "blue",
+            "output": output,
+            "scores": {"match": {"value": value}},
+            "attachments": {"k": "red"},
+        }
+
+    log = {
+        "eval": {"task": "quiz", "model": "one"},
+        "plan": {},
+        "samples": [sample([{"type": "text", "text": "blue"}], "C")],
+    }
+    (tmp_path / "a.json").write_text(json.dumps(log, indent=1))
+    with zipfile.ZipFile(tmp_path / "b.eval", "w") as archive:
+        archive.writestr("header.json", json.dumps({"eval": {"task": "quiz", "model": "two"}, "plan": {}}))
+        archive.writestr("samples/1_epoch_1.json", json.dumps(sample("attachment://k", "I")))
+    assert brief(tmp_path) == [("quiz/1", "Sky?", [("one", "blue", True), ("two", "red", False)])]
+
+
+def test_openai_batch(tmp_path):
+    messages = [{"role": "user", "content": "Sky?"}]
+    save(tmp_path / "in.jsonl", [{"custom_id": name, "body": {"messages": messages}} for name in "xy"])
+    body = {"model": "gpt", "choices": [{"message": {"content": "blue"}, "finish_reason": "stop"}]}
+    failure = {"custom_id": "y", "response": None, "error": {"message": "expired"}}
+    save(tmp_path / "out.jsonl", [failure, {"custom_id": "x", "response": {"body": body}, "error": None}])
+    assert brief(tmp_path) == [("x", messages, [("gpt", "blue", None)]), ("y", messages, [])]
+    assert [pick.reason for pick in tiebreak.select(tmp_path)] == ["unanimous", "error"]
+
+
+def test_evalplus(tmp_path):
+    samples = save(
+        tmp_path / "coder.jsonl", [{"task_id": "T/0", "completion": "  return 1", "passed": n == 0} for n in range(2)]
+    )
+    assert brief(samples) == [("T/0", "", [("coder", "  return 1", True), ("coder", "  return 1", False)])]
+    problems = save(
+        tmp_path / "problems.jsonl",
+        [{"task_id": "T/0", "prompt": "def f():\n", "test": "def check(f): ...", "entry_point": "f"}],
+    )
+    (record,) = tiebreak.read(problems, samples)
+    assert (record.preamble, record.tests.split()[-1]) == ("def f():\n", "check(f)")
+
+
+GOOD = json.dumps(row_of("x", "y", id=1)).encode() + b"\n"
+BAD = {
+    "syntax.jsonl": (GOOD + b'{"prompt": ', "line 2: not valid JSON"),
+    "no-prompt.jsonl": (GOOD + b'{"candidates": [{"text": "x"}]}', "line 2: field prompt is missing"),
+    "text.jsonl": (GOOD + b'{"prompt": "?", "candidates": [{"text": 4}]}', "line 2: field candidates[0].text"),
+    "none.jsonl": (GOOD + b'{"prompt": "?", "candidates": []}', "line 2: field candidates is missing or empty"),
+    "label.jsonl": (
+        b'{"prompt": "?", "candidates": [{"text": "x", "correct": 0.5}]}',
+        "candidates[0].correct: '0.5' is not clearly",
+    ),
+    "label.csv": (as_csv(labelled("true", "maybe")), "line 4: field correct: 'maybe' is not clearly"),
+    "twice.jsonl": (GOOD + GOOD, "line 2: field id: duplicate id 1, first at line 1"),
+    "twice.csv": (as_csv([*LONG, LONG[4]]), "line 7: field id: duplicate id '2'"),
+    "prompts.csv": (
+        as_csv([*LONG, ["2", "other?", "c", "x", "1"]]),
+        "line 7: field prompt: id '2' has a different prompt",
+    ),
+    "ragged.csv": (as_csv([*LONG, ["3", "a", "b", "c", "d", "e"]]), "line 7: 6 cells under 5 columns"),
+    "quote.csv": (as_csv(LONG) + b'3,q,a,"never closed', "line 7"),
+    "unknown.csv": (b"x,y\n1,2\n", "use --column prompt=NAME"),
+    "latin.csv": ("prompt,response\né,x".encode("cp1252"), "not UTF-8"),
+    "cut.jsonl.gz": (gzip.compress(GOOD * 50)[:-9], "cut.jsonl.gz"),
+    "cut.parquet": (parquet(OBJECTS)[:-9], "not a whole Parquet file"),
+    "empty.jsonl": (b"\n", "has no rows"),
+    "deep.jsonl": (b'{"a": ' + b"[" * 9999, "nested more than 200"),
+    "many.jsonl": (json.dumps({"prompt": "?", "candidates": ["x"] * 1025}).encode(), "at most 1024"),
+    "future.jsonl": (json.dumps(row_of("x", tiebreak_format=2)).encode(), "field tiebreak_format"),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_bad_input_gets_one_line_and_loses_nothing(cli, tmp_path, name):
+    content, message = BAD[name]
+    (tmp_path / name).write_bytes(content)
+    (output := tmp_path / "picks.jsonl").write_text("finished")
+    result = cli("select", tmp_path / name, "-o", output)
+    assert (result.code, result.err.count("\n")) == (2, 1)
+    assert message in result.err
+    assert name in result.err
+    assert (output.read_text(), len(list(tmp_path.iterdir()))) == ("finished", 2)
+
+
+def test_an_overlong_line_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("tiebreak.records.containers.LONGEST_LINE", 1 << 20)
+    with pytest.raises(InputError, match="line 1: longer than 1 MB"):
+        brief(save(tmp_path / "t.jsonl", [row_of("x" * (2 << 20))]))
+
+
+def test_a_full_disk_is_a_clear_error(cli, tmp_path):
+    result = cli("select", save(tmp_path / "t.jsonl", [row_of("x")]), "-o", "/dev/full")
+    assert (result.code, "No space left" in result.err) == (2, True)
+
+
+@given(st.sampled_from(sorted(VARIANTS)), st.data())
+def test_damaged_files_never_crash(tmp_path, name, data):
+    content = VARIANTS[name]
+    start = data.draw(st.integers(0, len(content)))
+    patch = data.draw(
+        st.sampled_from([b"", b'"', b"\n", b",", b"null", b"[]", b"{}", b"\0", b"\r"]) | st.binary(max_size=3)
+    )
+    (tmp_path / name).write_bytes(content[:start] + patch + content[start + data.draw(st.integers(0, 12)) :])
+    try:
+        assert all(isinstance(pick, tiebreak.Pick) for pick in tiebreak.select(tmp_path / name))
+    except InputError as error:
+        assert name in str(error)
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["", "x", "user"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["text", "role", "content", "function"]), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+KEYS = "id prompt candidates response model correct scores tool_calls errors generation draft gold source".split()
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=2), min_size=1, max_size=2), st.booleans())
+def test_odd_values_never_crash(changes, is_native):
+    usual = row_of("1", "2") if is_native else {"id": 1, "prompt": "?", "response": "1"}
+    try:
+        assert all(isinstance(pick, tiebreak.Pick) for pick in tiebreak.select([usual | change for change in changes]))
+    except InputError as error:
+        assert "record" in str(error)
+
+
+@given(st.text(), st.sampled_from(["jsonl", "json", "jsonl.gz", "csv", "tsv", "parquet"]))
+def test_text_comes_back_unchanged_from_every_format(tmp_path, text, suffix):
+    path = tmp_path / f"picks.{suffix}"
+    tiebreak.select([row_of(text)]).write(path)
+    if suffix in ("csv", "tsv"):
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            (row,) = csv.DictReader(file, delimiter="\t" if suffix == "tsv" else ",")
+        row["text"] = row["text"][1:] if "text" in row["escaped"] else row["text"]
+    else:
+        read = {
+            "parquet": lambda: pq.read_table(path).to_pylist(),
+            "json": lambda: json.loads(path.read_bytes()),
+            "jsonl": lambda: lines(path),
+        }
+        (row,) = read.get(suffix, lambda: [json.loads(gzip.decompress(path.read_bytes()))])()
+    assert row["text"] == text
+
+
+def test_a_formula_stays_text_in_a_spreadsheet(tmp_path):
+    tiebreak.select([row_of(text, id="@" + text) for text in ("=1+1", " +cmd", "-5")]).write(tmp_path / "p.csv")
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "p.csv").read_text(encoding="utf-8-sig"))))
+    assert [row["text"] for row in rows] == ["'=1+1", "' +cmd", "-5"]
+    assert all(row["id"].startswith("'@") for row in rows)
