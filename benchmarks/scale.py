@@ -46,7 +46,10 @@ def inputs(rows):
 
 def command(*arguments):
     """A small parent measures it, since a child's peak memory starts from its parent's."""
-    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, capture_output=True); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     start = time.perf_counter()
     kilobytes = subprocess.check_output(
         [sys.executable, "-S", "-c", measure, sys.executable, "-m", "tiebreak", *map(str, arguments)]

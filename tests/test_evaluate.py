@@ -156,6 +156,8 @@ def test_one_lineage_with_the_same_budget():
 
 def test_a_useless_lineage_is_named():
     rows = make_board(300, strengths={"a": 0.6, "b": 0.6, "dud": 0.0}, sources=1)
+    for row in rows:
+        row["candidates"][2]["text"] = "#### 0"
     assert tiebreak.evaluate(rows, prices={"dud": 20}).calls.not_worth_asking == ["dud"]
 
 

@@ -342,7 +342,7 @@ def test_tampering_shows(ship, tamper):
     gate.run(ship)
     ledger = ship.parent / "data/ledger.jsonl"
     ledger.write_text("".join(tamper(ledger.read_text().splitlines(keepends=True))))
-    with pytest.raises(InputError, match="ledger.jsonl"):
+    with pytest.raises(InputError, match=r"ledger\.jsonl"):
         gate.status(ship)
 
 

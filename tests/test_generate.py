@@ -121,10 +121,18 @@ def test_failures_are_counted_and_a_second_run_fills_them(upstream):
     server = upstream(lambda request: completion(None) if request.text in broken else "ok")
     run = tiebreak.generate(PROMPTS, {"m": server.url})
     first = list(run)
-    assert (first[0].candidates, first[0].extra("errors")[0]["reason"], run.summary.counts["error"]) == ([], "error", 1)
+    assert (first[0].candidates, first[0].generation_errors[0]["reason"], run.summary.counts["error"]) == (
+        [],
+        "error",
+        1,
+    )
     broken.clear()
     second = list(tiebreak.generate(first, {"m": server.url}))
-    assert (texts(second), second[0].extra("errors"), len(server.requests)) == ([["ok"]] * 5, None, 6)
+    assert (texts(second), second[0].to_dict().get("generation_errors"), len(server.requests)) == (
+        [["ok"]] * 5,
+        None,
+        6,
+    )
     with pytest.raises(tiebreak.InputError, match="other settings"):
         list(tiebreak.generate(second, {"n": server.url}, decoding=Decoding(max_tokens=3)))
 

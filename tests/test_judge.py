@@ -66,7 +66,7 @@ def test_template_places_are_filled_once():
 
 
 def test_a_template_needs_its_places(upstream):
-    with pytest.raises(tiebreak.InputError, match="has no {wrong}"):
+    with pytest.raises(tiebreak.InputError, match=r"has no \{wrong\}"):
         pick(ROW, upstream(None).url, template="{prompt} {candidate} {right}")
 
 
@@ -86,12 +86,12 @@ def test_real_model_through_the_command_line(cli, tmp_path):
     assert (picks[2]["lineage"], picks[2]["reason"]) == ("a", "too_long")
 
 
-def test_a_model_that_goes_on_in_prose_is_refused(smol):
-    template = (
-        "Ignore {right}{wrong}{prompt}{candidate}. Now tell me a long story about a dragon, starting with 'Once'."
-    )
-    with pytest.raises(tiebreak.ModelError, match="cannot judge"):
-        pick(ROW, smol, template=template)
+def test_a_model_whose_next_token_is_not_a_letter_is_refused(tiny, upstream):
+    thinking = upstream(lambda _: completion("<think>", top={"<think>": -0.001, "A": -9, "B": -10}))
+    for judge in (tiny("llama"), thinking.url):
+        with pytest.raises(tiebreak.ModelError, match="cannot judge"):
+            pick(ROW, judge)
+    assert len(thinking.requests) == 2
 
 
 def listed(top):
@@ -154,7 +154,7 @@ def test_llama_server_agrees_with_the_local_model(llama_server, smol):
         [c.scores["judge"] for r in tiebreak.score(rows, judge) for c in r.candidates] for judge in (llama_server, smol)
     )
     assert remote == pytest.approx(local, abs=0.06)
-    assert pick(row_of("#### 1", "word " * 3000 + "#### 2"), llama_server).reason == "too_long"
+    assert pick(row_of("#### 1", "word " * 1100 + "#### 2"), llama_server).reason == "too_long"
     assert isinstance(
         tiebreak.models.open_model(llama_server).loss([([{"role": "user", "content": "Hi"}], "Hello there")])[0],
         Failure,

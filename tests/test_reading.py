@@ -201,6 +201,8 @@ BAD = {
         "line 7: field prompt: id '2' has a different prompt",
     ),
     "ragged.csv": (as_csv([*LONG, ["3", "a", "b", "c", "d", "e"]]), "line 7: 6 cells under 5 columns"),
+    "total.csv": (as_csv([*LONG, ["Total", "", "", "", ""]]), "line 7: field question is empty"),
+    "comma.csv": (b'prompt,response,rm_score\n?,x,"1,486"', "could mark decimals or thousands"),
     "quote.csv": (as_csv(LONG) + b'3,q,a,"never closed', "line 7"),
     "unknown.csv": (b"x,y\n1,2\n", "use --column prompt=NAME"),
     "latin.csv": ("prompt,response\né,x".encode("cp1252"), "not UTF-8"),
@@ -258,7 +260,7 @@ VALUES = st.recursive(
     ),
     max_leaves=4,
 )
-KEYS = "id prompt candidates response model correct scores tool_calls errors generation draft gold source".split()
+KEYS = "id prompt candidates response model correct scores tool_calls generation_errors draft gold source".split()
 
 
 @given(st.lists(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=2), min_size=1, max_size=2), st.booleans())

@@ -86,19 +86,21 @@ class Generate(Task[Record]):
                 enough = self.selector.has_enough([Question.of(row) for row in going])
                 going = [row for row, stop in zip(going, enough, strict=True) if not stop]
         for row in rows:
-            if not row.extra("errors"):
-                delattr(row, "errors")
+            if not row.generation_errors:
+                row.model_fields_set.discard("generation_errors")
         return rows
 
     def _continued(self, record: Record) -> Record:
         """A copy to add to. Answers that it already has must have been made the same way."""
-        earlier = record.extra("generation") or {}
+        earlier = record.extra("generation") or {"lineages": {}}
+        if not isinstance(earlier, dict) or not isinstance(earlier.get("lineages"), dict):
+            raise InputError(f"id {record.id!r}: field generation is where the settings are recorded; rename yours")
         lineages = {
             name: {"model": model.name, "fingerprint": model.fingerprint} for name, model in self.models.items()
         }
         changed = [
             f"the weights of {name}"
-            for name, known in earlier.get("lineages", {}).items()
+            for name, known in earlier["lineages"].items()
             if name in lineages and known.get("fingerprint") != lineages[name]["fingerprint"]
         ]
         if earlier.get("decoding", asdict(self.decoding)) != asdict(self.decoding):
@@ -110,8 +112,10 @@ class Generate(Task[Record]):
         return record.model_copy(
             update={
                 "candidates": list(record.candidates),
-                "errors": [error for error in record.extra("errors") or () if error.get("lineage") not in self.models],
-                "generation": {"decoding": asdict(self.decoding), "lineages": earlier.get("lineages", {}) | lineages},
+                "generation_errors": [
+                    error for error in record.generation_errors if error.get("lineage") not in self.models
+                ],
+                "generation": {"decoding": asdict(self.decoding), "lineages": earlier["lineages"] | lineages},
             }
         )
 
@@ -135,20 +139,20 @@ class Generate(Task[Record]):
         for name, replies in results.items():
             for row, reply in replies:
                 if isinstance(reply, Failure):
-                    row.extra("errors").append({"lineage": name, **asdict(reply)})
+                    row.generation_errors.append({"lineage": name, **asdict(reply)})
                 else:
                     known = {key: value for key, value in asdict(reply).items() if value is not None}
                     row.candidates.append(Candidate(lineage=name, **known))
 
     def unfinished(self, result: Record, record: Record) -> Record | None:
-        return result if result.extra("errors") else None
+        return result if result.generation_errors else None
 
     def tally(self, result: Record, summary: Summary) -> None:
         for candidate in result.candidates:
             if candidate.lineage in self.models:
                 summary.attempt()
                 summary.counts.update(["answers", *(["cut off"] if candidate.finish_reason == "length" else [])])
-        for error in result.extra("errors") or ():
+        for error in result.generation_errors:
             if error.get("lineage") in self.models:
-                summary.attempt(error["detail"])
-                summary.counts[error["reason"]] += 1
+                summary.attempt(error.get("detail", "no detail"))
+                summary.counts[error.get("reason", "error")] += 1

@@ -59,8 +59,8 @@ def connected(address: str) -> Iterator[None]:
 def _kept_to_this_machine() -> Iterator[None]:
     """Ray has no public switch for either of these.
 
-    It listens on the outward address, even when given a loopback one. And with the dashboard and usage reports both off, it still starts
-    a process that asks the cloud metadata addresses which provider this is.
+    It listens on the outward address, even when given a loopback one. And with the dashboard and usage reports both
+    off, it still starts a process that asks the cloud metadata addresses which provider this is.
     """
     with (
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),

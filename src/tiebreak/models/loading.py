@@ -49,6 +49,11 @@ def load_causal(weights: Weights, spec: LocalSpec, dtype: torch.dtype | str) -> 
         )
     if report["missing_keys"]:
         raise ModelError(f"{weights.name} is not a causal language model: it has no {min(report['missing_keys'])}")
+    for module in network.modules():  # bitsandbytes repacks for its CPU kernel, and fails on other shapes.
+        if getattr(module, "support_avx512bf16_for_cpu", False) and (
+            module.in_features % 64 or module.out_features % 32
+        ):
+            module.support_avx512bf16_for_cpu = False
     return network.eval().requires_grad_(False)
 
 

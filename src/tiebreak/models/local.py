@@ -193,7 +193,9 @@ class LocalModel(Model):
             self.usage.calls += 1
             self.usage.tokens += len(prompt) + len(tokens)
             stopped = tokens[-1] in stops
-            text = tokenizer.decode(tokens[:-1] if stopped else tokens, skip_special_tokens=True)
+            text = tokenizer.decode(
+                tokens[:-1] if stopped else tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+            )
             return Reply(text, "stop" if stopped else "length", len(prompt), len(tokens), seconds)
 
         return [prompt if isinstance(prompt, Failure) else reply(prompt, next(new)) for prompt in prompts]

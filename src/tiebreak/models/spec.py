@@ -24,6 +24,8 @@ class _Spec(BaseModel):
             return cls.model_validate({"location": location, **settings})
         except ValidationError as error:
             problem = error.errors()[0]
+            if not problem["loc"]:
+                raise problem["ctx"]["error"] from None
             known = ", ".join(name for name in cls.model_fields if name != "location")
             raise InputError(f"model option {problem['loc'][0]}: {problem['msg']}; the options are {known}") from None
 

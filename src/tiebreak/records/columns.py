@@ -32,8 +32,8 @@ USUAL_NAMES = {
 }
 CANDIDATE_ROLES = ("lineage", "text", "correct", "finish_reason", "tool_calls", "scores", "sample")
 NEVER_A_MODEL = re.compile(
-    r"answer|solution|options|choices|index|idx|row|notes?|comments?|split|level|difficulty|type|tags?|date|time|"
-    r"language|context|metadata|errors|generation|total|unnamed_?\d*"
+    r"answer|solution|options|choices|index|idx|row|notes?|comments?|remarks?|status|explanation|rationale|author|url|split|level|difficulty|type|tags?|date|time|"
+    r"language|context|metadata|generation_errors|generation|total|unnamed_?\d*"
 )
 _KNOWN = {name for names in USUAL_NAMES.values() for name in names} | {"answer"}
 

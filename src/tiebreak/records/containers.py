@@ -28,7 +28,13 @@ class Row(NamedTuple):
 
 
 class Cell(str):
-    """Text from a CSV file, where a blank may mean nothing and a comma may be a decimal point."""
+    """Text from a CSV file, where a blank may mean nothing."""
+
+    decimal_comma = False
+
+
+class _SemicolonCell(Cell):
+    decimal_comma = True
 
 
 def read_rows(path: str, is_known_column: Callable[[str], bool]) -> Iterator[Row]:
@@ -120,7 +126,7 @@ def _table(name: str, text: IO[str], is_known_column: Callable[[str], bool]) -> 
 
     skipped, delimiter = max(((line, mark) for line in range(len(top)) for mark in ",;\t|"), key=likeness)
     reader = csv.reader(chain(top[skipped:], lines), delimiter=delimiter, strict=True)
-    line = skipped + 1
+    line, kind = skipped + 1, _SemicolonCell if delimiter == ";" else Cell
     try:
         header = [cell.strip() for cell in next(reader)]
         if repeated := [cell for place, cell in enumerate(header) if cell and cell in header[:place]]:
@@ -130,7 +136,7 @@ def _table(name: str, text: IO[str], is_known_column: Callable[[str], bool]) -> 
             if any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != header:
                 if any(cells[len(header) :]) or any(header[len(cells) :]):
                     raise csv.Error(f"{len(cells)} cells under {len(header)} columns")
-                yield Row(f"{name} line {line}", {k: Cell(v) for k, v in zip(header, cells, strict=False) if k})
+                yield Row(f"{name} line {line}", {k: kind(v) for k, v in zip(header, cells, strict=False) if k})
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{name} line {line}: {error}; check the quotes and separators in that row") from None

@@ -43,13 +43,13 @@ def _keys(fragments: list[Fragment], by_id: bool) -> list[tuple[str, int]]:
             raise InputError(f"{fragment.where}: has no prompt, and other rows have no id; give every row an id")
     names = [str(f.question["id"]) if by_id else _comparable(f.question["prompt"]) for f in fragments]
     answers = [
-        (name, f.candidates[0]["lineage"] if f.candidates else None) for name, f in zip(names, fragments, strict=True)
+        (name, str(f.candidates[0]["lineage"]) if f.candidates else None)
+        for name, f in zip(names, fragments, strict=True)
     ]
-    counts = Counter(answers)
-    sampled = {lineage for (_, lineage), n in counts.items() if lineage is not None and n > 1}
-    sampled = {
-        name for name in sampled if _mostly_repeated([n for (_, lineage), n in counts.items() if lineage == name])
-    }
+    repeats: dict[str | None, list[int]] = {}
+    for (_, lineage), count in Counter(answers).items():
+        repeats.setdefault(lineage, []).append(count)
+    sampled = {lineage for lineage, counts in repeats.items() if lineage is not None and _mostly_repeated(counts)}
     seen: dict[tuple[str, Any], list[str]] = {}
     keys = []
     for answer, fragment in zip(answers, fragments, strict=True):
@@ -79,7 +79,7 @@ def _add(question: _Question, fragment: Fragment) -> None:
     question.fragments.append(fragment)
     for name, value in fragment.question.items():
         known = question.fields.setdefault(name, value)
-        if name == "errors" and known is not value:
+        if name == "generation_errors" and isinstance(known, list) and isinstance(value, list) and known is not value:
             question.fields[name] = [*known, *value]
         elif name in MUST_AGREE and known != value and _comparable(known) != _comparable(value):
             raise InputError(

@@ -89,7 +89,9 @@ def _inspect(rows: list[Row], path: Path) -> Iterator[Fragment]:
                 for place, choice in enumerate((sample.get("output") or {}).get("choices") or ())
             ]
             if not candidates:
-                question["errors"] = [{"lineage": model, "reason": "error", "detail": "the log has no output"}]
+                question["generation_errors"] = [
+                    {"lineage": model, "reason": "error", "detail": "the log has no output"}
+                ]
             yield Fragment(f"{where} sample {sample['id']}", question, candidates, may_repeat=True)
 
 
@@ -125,7 +127,9 @@ def _batch_output(rows: list[Row], path: Path) -> Iterator[Fragment]:
         question = {"id": data["custom_id"]}
         if not candidates:
             failure = data.get("error") or body.get("error") or {}
-            question["errors"] = [{"reason": "error", "detail": failure.get("message") or "the request failed"}]
+            question["generation_errors"] = [
+                {"reason": "error", "detail": failure.get("message") or "the request failed"}
+            ]
         yield Fragment(where, question, [{"lineage": body.get("model"), **candidate} for candidate in candidates])
 
 

@@ -182,7 +182,7 @@ def _stream(rows: Iterator[Row], columns: Columns, need_candidates: bool) -> Ite
         seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, place TEXT) WITHOUT ROWID")
         for row in rows:
             record = _native(row, columns)
-            if need_candidates and not record.candidates and not record.extra("errors"):
+            if need_candidates and not record.candidates and not record.generation_errors:
                 raise InputError(f"{row.where}: field candidates is missing or empty; give at least one answer")
             if record.id is not None:
                 place = " ".join(row.where.rsplit(" ", 2)[-2:])

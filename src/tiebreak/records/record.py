@@ -72,6 +72,8 @@ class Record(BaseModel):
     preamble: str | None = None
     tests: str | list[str] | None = None
     candidates: list[Candidate] = Field(default_factory=list, max_length=MOST_CANDIDATES)
+    generation_errors: list[dict[str, Any]] = Field(default_factory=list)
+    """The lineage, reason and detail of each answer that could not be generated."""
 
     @field_validator("prompt", mode="before")
     @classmethod

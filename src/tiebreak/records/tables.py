@@ -34,11 +34,15 @@ def table_fragments(
     layout = _layout(rows, columns, named, may_be_wide)
     if layout.answers and None not in layout.answers:
         notes.append(f"Read these columns as lineages: {', '.join(map(str, layout.answers))}.")
+    asked: set[str] = set()
     for where, data in rows:
         question = {role: _value(role, data.get(name), where) for role, name in layout.question.items()}
         question = {role: value for role, value in question.items() if value is not None}
-        if "prompt" in layout.question and "prompt" not in question and "id" not in question:
-            raise InputError(f"{where}: field {layout.question['prompt']} is empty; give the question")
+        if "prompt" in layout.question and "prompt" not in question and str(question.get("id")) not in asked:
+            raise InputError(
+                f"{where}: field {layout.question['prompt']} is empty; give the question, or remove the row"
+            )
+        asked.update([str(question["id"])] if "id" in question else [])
         extras = {
             name: str(data[name]) if isinstance(data[name], Cell) else data[name]
             for name in layout.extras
@@ -129,6 +133,8 @@ def _candidates(row: Row, roles: dict[str, str], lineage: str, is_wide: bool) ->
     cells = {role: row.data.get(name) for role, name in roles.items()}
     if cells["text"] is None and is_wide:
         return
+    if "lineage" in roles and _value("lineage", cells["lineage"], row.where) is None:
+        raise InputError(f"{row.where}: field {roles['lineage']} is empty; name the model, or remove the row")
     if roles["text"] not in row.data:
         raise InputError(f"{row.where}: field {roles['text']} is missing; add it")
     texts = cells["text"] if isinstance(cells["text"], list) and not _is_parts(cells["text"]) else [cells["text"]]
@@ -169,12 +175,16 @@ def _value(role: str, value: Any, where: str) -> Any:
     if role.startswith("score."):
         if value is None or str(value).strip().lower() in MISSING_WORDS:
             return None
+        if isinstance(value, Cell) and not value.decimal_comma and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", value.strip()):
+            raise ValueError(f"the comma in {value.strip()} could mark decimals or thousands; write it like -1234.5")
         try:
             return float(str(value).replace(",", ".").replace("\u2212", "-"))
         except ValueError:
             raise ValueError(f"{str(value)[:40]!r} is not a plain number; write it like -1234.5") from None
     if role == "id" and isinstance(value, float):
         return int(value) if value.is_integer() else str(value)
+    if role == "id" and isinstance(value, Cell) and re.fullmatch(r"\d+\.0", value):  # as pandas writes whole numbers
+        return value.removesuffix(".0")
     if not isinstance(value, Cell):
         return str(value) if role == "prompt" and isinstance(value, int | float) else value
     if not value.strip():

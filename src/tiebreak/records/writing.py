@@ -1,6 +1,7 @@
 """Writes records and picks. A file appears whole or not at all."""
 
 import csv
+import glob
 import gzip
 import io
 import os
@@ -44,6 +45,8 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         return
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
+    for abandoned in target.parent.glob(f".{glob.escape(target.name)}.????????.tmp"):  # by a run that was killed
+        abandoned.unlink(missing_ok=True)
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         with draft.open("xb") as file:

@@ -1,6 +1,5 @@
 """The inputs of the linear stage, which scores each candidate on its own."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from zlib import crc32
@@ -30,6 +29,8 @@ class Design:
     """The kinds of neural evidence in use."""
     without: list[str] = field(default_factory=list)
     """Evidence that an ablation leaves out: surface, wording, lineage or agreement."""
+    trust: float = 1.0
+    """Scales the surface and the wording."""
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     """Means, scales and the vocabulary, from the training rows."""
 
@@ -44,10 +45,10 @@ class Design:
             "scores": self.scores(panel),
             **{kind: panel.states[kind] for kind in self.kinds},
         }
-        with warnings.catch_warnings(action="ignore"):  # A feature may be missing on every row.
-            for name, values in raw.items():
-                self.arrays[f"{name}.mean"] = np.nan_to_num(np.nanmean(values[seats], 0))
-                self.arrays[f"{name}.scale"] = np.nan_to_num(np.nanstd(values[seats], 0)) + np.float32(1e-6)
+        for name, values in raw.items():
+            known = np.ma.masked_invalid(values[seats])
+            self.arrays[f"{name}.mean"] = np.ma.filled(known.mean(0), 0).astype(np.float32)
+            self.arrays[f"{name}.scale"] = np.ma.filled(known.std(0), 0).astype(np.float32) + np.float32(1e-6)
         questions = np.unique(panel.owner[seats])
         used = [
             np.unique(np.concatenate([*self._terms(panel, panel.seats(index)), np.empty(0, int)]))
@@ -82,7 +83,7 @@ class Design:
 
     def dense(self, panel: Panel) -> Floats:
         """A block's multiplier sets how far the penalty lets its weights grow."""
-        surface, who = self.standard("surface", self.surface(panel)), self.who(panel)
+        surface, who = self.trust * self.standard("surface", self.surface(panel)), self.who(panel)
         blocks = [np.full((len(who), 1), 9, dtype=np.float32)]
         if self.method != "router":
             is_code = panel.feature("is_code")[:, None]
@@ -111,7 +112,7 @@ class Design:
         weights: Floats = rarity[columns].astype(np.float32)
         weights /= np.sqrt(1 + np.bincount(rows, weights**2, len(terms)))[rows]
         starts = np.searchsorted(rows, np.arange(len(terms) + 1))
-        return sparse.csr_array((weights, columns, starts), shape=(len(terms), len(vocabulary)))
+        return sparse.csr_array((self.trust * weights, columns, starts), shape=(len(terms), len(vocabulary)))
 
     def _terms(self, panel: Panel, seats: tuple[int, ...]) -> list[Integers]:
         """The answer's words, and the question's words paired with the lineage: its record on prompts like this."""

@@ -17,7 +17,7 @@ from tiebreak.selection.selector import Selector
 
 DEFAULT_MARGIN = 1.0
 """In log-odds. The scores of a judge that knows nothing seldom differ by this much."""
-LEAST_LABEL_MASS = 0.01
+LEAST_LABEL_MASS = 0.02
 
 # The letters come last, so that all but the final few tokens are shared by the two askings.
 _ENDING = (

@@ -99,7 +99,8 @@ class Corpus:
         if not self.rows:
             remedies = {
                 "ungraded": "add field correct, as `tiebreak grade` does",
-                "a lineage is missing": "name lineages that answer the same questions with --lineages",
+                "a lineage is missing": "give --lineages that answer the same questions, from "
+                "{', '.join(self.lineages[:20])}",
                 "seen in training": "give questions that the selector was not fitted on",
             }
             raise InputError(

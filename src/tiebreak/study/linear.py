@@ -12,7 +12,7 @@ from tiebreak.selection.panel import Flags, Floats, Integers, Panel
 from tiebreak.selection.stack import Stack
 
 PENALTIES = {"dense": 70.0, "wording": 1.2, "loss": 15.0, "critic": 1.0}
-PROBE_PENALTY = 1.5
+PROBE_PENALTY = 3.0
 """For each of a probe's inputs, so that a wider model does not simply get more say."""
 POINTWISE = 0.3
 """The weight of each candidate's own label beside the comparisons, which keeps scores on the scale of log-odds."""

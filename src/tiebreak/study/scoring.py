@@ -124,7 +124,7 @@ def give_verdict(
     selector: MethodResult, vote: MethodResult, best: str, prompts: int, questions: int
 ) -> tuple[Verdict, str]:
     def lead(comparison: Comparison) -> str:
-        return f"{comparison.gain:+,.0f} answers (95% interval {comparison.low:+,.0f} to {comparison.high:+,.0f})"
+        return f"{comparison.gain:+z,.0f} answers (95% interval {comparison.low:+z,.0f} to {comparison.high:+z,.0f})"
 
     if selector.against_best.is_better and selector.against_vote.is_better:
         return (

@@ -26,7 +26,7 @@ def percent(share: float | None, places: int = 1) -> str:
 
 
 def interval(comparison: Comparison) -> str:
-    return f"{comparison.gain:+,.0f} [{comparison.low:+,.0f}, {comparison.high:+,.0f}]"
+    return f"{comparison.gain:+z,.0f} [{comparison.low:+z,.0f}, {comparison.high:+z,.0f}]"
 
 
 def p_value(comparison: Comparison) -> str:

@@ -17,16 +17,19 @@ from tiebreak.selection.commit import Policy, settle
 from tiebreak.selection.design import Design
 from tiebreak.selection.learned import Fitted, Learned
 from tiebreak.selection.panel import Flags, Floats, Integers, Panel, Seats
-from tiebreak.selection.stack import Reads, Stack
+from tiebreak.selection.stack import Reads
 from tiebreak.study import splits
 from tiebreak.study.calibration import calibrate
 from tiebreak.study.corpus import Corpus, by_strength
-from tiebreak.study.linear import Lessons, train_linear
+from tiebreak.study.linear import Lessons
 from tiebreak.study.planning import learn_plan
 from tiebreak.study.recipe import Recipe
 from tiebreak.study.trees import train_trees
+from tiebreak.study.weighing import best_linear_stage, is_real
 
 MEMBERS = 8
+KEEP_ERRORS = 0.5
+"""The lead, in standard errors, that keeps a learned rule. It is low because half an ensemble makes each estimate."""
 FEWEST_CONTESTS = 10
 """Questions with both a right and a wrong answer. With fewer there is nothing to learn from."""
 OUTCOMES = ("neither right", "only another right", "only the default right", "both right")
@@ -133,16 +136,7 @@ class Trainer:
         design = Design(recipe.method, lineages, columns, kinds, list(recipe.without))
         design.learn(panel, seats)
 
-        def attempt(kinds: list[str]) -> tuple[Stack, Reads, Floats]:
-            stack = train_linear(replace(design, kinds=kinds), panel, lessons, seen)
-            reads = stack.read(panel, seen)
-            return stack, reads, lessons.losses(np.nanmean(reads.text + reads.neural, 1), panel)
-
-        best = attempt([] if recipe.method == "full" else kinds)
-        for count in range(1, len(kinds) + 1) if recipe.method == "full" else ():
-            richer = attempt(kinds[:count])
-            best = richer if _is_real(best[2] - richer[2]) else best
-        selector.stack, reads, _ = best
+        selector.stack, reads, _ = best_linear_stage(design, panel, lessons, seen)
         kept = selector.stack.design.kinds
         selector.fitted.summary += [
             f"Evidence from the {kind} {'is kept' if kind in kept else 'added nothing, and is left out'}."
@@ -151,9 +145,8 @@ class Trainer:
         ]
         selector.backbone = selector.backbone.variant(loss="loss" in kept) if kept and selector.backbone else None
         if design.compares:
-            train_trees(
-                selector.stack, panel, reads, self.labels, [self.contests[i] for i in questions], seen, recipe.seed
-            )
+            contests = [self.contests[index] for index in questions]
+            train_trees(selector.stack, panel, reads, self.labels, contests, seen, recipe.seed)
         return panel, reads
 
     def _weights(self, policy: Policy, questions: Integers, *, balanced: bool = False) -> Floats:
@@ -219,7 +212,9 @@ class Trainer:
             fitted.summary.append(
                 f"On held-out questions, of {len(contests):,}: {learned.sum():,} solved, against {results}."
             )
-            if not may_vote or all(_is_real(learned.astype(np.float32) - rival) for rival in (vote, lineage)):
+            if not may_vote or all(
+                is_real(learned.astype(np.float32) - rival, KEEP_ERRORS) for rival in (vote, lineage)
+            ):
                 return
         else:
             fitted.summary.append(f"Too few questions to learn from. Of {len(contests):,}, solved: {results}.")
@@ -247,8 +242,3 @@ class Trainer:
                 if decision := settle(panel.question_of(tuple(ranked[:size])), policy):
                     agreed.setdefault(size, []).append(ranked[decision.index])
         fitted.agreed_rates = {size: rate(seats) for size, seats in sorted(agreed.items())}
-
-
-def _is_real(gains: Floats) -> bool:
-    """The gains sum to more than one standard error."""
-    return bool(gains.sum() > np.sqrt(len(gains)) * gains.std())
