@@ -129,9 +129,13 @@ def test_any_text_gives_a_key_or_none(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["\\boxed{", '"answer": "', "answer is ", "[", "1", "1,", " ", "*", "```", "a ", "So ", "$", "\n"]
+    "unit", ["\\boxed{", '"answer": "', "answer is ", "[", "1", "1,", " ", "*", "```", "a", "a ", "So ", "$", "\n"]
 )
 def test_long_repeats_end(unit):
-    for text in (unit * 100_000, "The answer is " + unit * 100_000):
-        found = find_answer(text)
+    for opening in ("", "The answer is ", "```", "<answer>", '"answer": ', "\\boxed{"):
+        found = find_answer(opening + unit * 50_000)
         assert found is None or len(answer_key(found.text)) <= 4000
+
+
+def test_a_deeply_nested_literal_is_just_text():
+    assert key("[" * 900 + "]" * 900) == "[" * 900 + "]" * 900

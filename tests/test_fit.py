@@ -40,8 +40,9 @@ def test_a_saved_selector_is_the_fitted_one_and_holds_no_text_or_code(tmp_path):
     assert tiebreak.fit(make_board(200), method="light").fingerprint == fitted.fingerprint
 
 
-def test_a_version_1_selector_still_makes_its_picks():
-    picks = tiebreak.select(DATA / "rows-v1.jsonl", DATA / "selector-v1")
+def test_a_version_1_selector_still_makes_its_picks(tmp_path):
+    shutil.unpack_archive(DATA / "selector-v1.tar.xz", tmp_path)
+    picks = tiebreak.select(DATA / "rows-v1.jsonl", tmp_path / "selector-v1")
     for pick, stored in zip(picks, lines(DATA / "picks-v1.jsonl"), strict=True):
         assert (pick.text, pick.reason) == (stored["text"], stored["reason"])
         assert pick.p_correct == pytest.approx(stored["p_correct"], abs=0.005)

@@ -21,11 +21,11 @@ class Found(NamedTuple):
 
 _THINKING_END = re.compile(r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]")
 _THINKING_START = re.compile(r"\s*(?:<(?:think|thinking|thought|reasoning)>|\[THINK\])")
-_FENCE = re.compile(r"```[ \t]*([\w+#-]*)[^\n`]*\n(.*?)(?:```|\Z)", re.S)
+_FENCE = re.compile(r"```[ \t]*+([\w+#-]*+)[^\n`]*+\n(.*?)(?:```|\Z)", re.S)
 _PROGRAM = re.compile(r"^[ \t]*(?:def|class|import|return|function|#include)\b", re.M)
 _MENTION = re.compile(r"answer", re.I)
 _FIELD = re.compile(r"""answer\\?["']\s*:\s*""", re.I)
-_TAG = re.compile(r"answer[>\]]\s*(.{1,2000}?)\s*(?:</answer>|\[/answer\])", re.I | re.S)
+_TAG = re.compile(r"answer[>\]](.{1,2000}?)(?:</answer>|\[/answer\])", re.I | re.S)
 _LABEL = re.compile(r"answer[*_ ]{0,4}(?:[:：][*_]{0,2}|(?<=answer)[*_]{0,2}(?=\n))\s{0,8}", re.I)
 _LABEL_LEAD = re.compile(r"(?:^|[.!?] )[\W_]*(?:(?:so|thus|therefore|the|my|final|correct|best),? )*[*_]*$", re.I)
 _PHRASE = re.compile(
@@ -109,7 +109,8 @@ def _statements(text: str) -> Iterator[Found]:
             if not is_other_field and (value := _field_value(text[match.end() : match.end() + LONGEST_ANSWER])):
                 yield Found(value, "field", start)
         elif text[start - 1 : start] in ("<", "[") and (match := _TAG.match(text, start)):
-            yield Found(match[1], "tag", start)
+            if match[1].strip():
+                yield Found(match[1].strip(), "tag", start)
         elif match := _PHRASE.match(text, start):
             if value := _stated_value(text, match.end()):
                 yield Found(value, "phrase", start)

@@ -1,9 +1,10 @@
 """Python and JSON literals, parsed and never run."""
 
 import ast
-import json
 import warnings
 from typing import Any
+
+from pydantic_core import from_json
 
 NOT_A_LITERAL = object()
 
@@ -11,8 +12,8 @@ NOT_A_LITERAL = object()
 def parse_literal(text: str) -> Any:
     text = text.strip()
     try:
-        return json.loads(text) if "\\" not in text else _python(text)
-    except (ValueError, RecursionError):
+        return from_json(text) if "\\" not in text else _python(text)
+    except ValueError:
         return _python(text)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tiebreak.answers import Context, answer_key, find_answer
 from tiebreak.answers.canonical import option_letter, plain, unwrap
-from tiebreak.answers.finding import visible
+from tiebreak.answers.finding import LONGEST_ANSWER, visible
 from tiebreak.answers.literals import NOT_A_LITERAL, literal_key, parse_literal
 from tiebreak.answers.numbers import parse_number
 from tiebreak.errors import InputError, first_line
@@ -123,10 +123,12 @@ def _choice(gold: Any, text: str, context: Context) -> Verdict:
 
 
 def _text(gold: Any, text: str, context: Context) -> Verdict:
-    context, found = Context(context.options), find_answer(text)
-    answers = [visible(text).strip(), *([found.text] if found else [])]
-    expected = answer_key(_gold_answer(gold), context)
-    return Verdict(any(answer_key(answer, context) == expected for answer in answers if answer and len(answer) < 1e5))
+    def key(answer: str) -> str:
+        is_short = len(answer) <= LONGEST_ANSWER
+        return answer_key(answer, Context(context.options)) if is_short else " ".join(answer.casefold().split())
+
+    whole, found = visible(text).strip(), find_answer(text)
+    return Verdict(key(_gold_answer(gold)) in [key(answer) for answer in (whole, found and found.text) if answer])
 
 
 def _literal(gold: Any, text: str, context: Context) -> Verdict:

@@ -41,7 +41,7 @@ def assess_code(record: Record, text: str, timeout: float) -> Verdict:
 
 def _program(text: str, tests: str) -> str:
     """The first code block that defines something that the tests use; else the first block, or the whole text."""
-    blocks = code_blocks(text) or re.findall(r"```\w*[ \t]*\n(.*?)(?:```|\Z)", text, re.S)
+    blocks = code_blocks(text) or re.findall(r"```\w*+[ \t]*+\n(.*?)(?:```|\Z)", text, re.S)
     used = set(re.findall(r"\w+", tests))
     useful = (block for block in blocks if used.intersection(_DEFINITION.findall(textwrap.dedent(block))))
     return next(useful, blocks[0] if blocks else text)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import openai
+from pydantic_core import to_json
 
 from tiebreak.errors import InputError, ModelError
 from tiebreak.models.protocol import LABEL_SPELLINGS, Chat, Decoding, Exchange, Failure, LogOdds, Model, Reply
@@ -170,6 +171,7 @@ class Endpoint(Model):
         )
         if content is None and not (logprobs or calls or reason == "length"):
             raise RequestFailed("the reply has no content; a reasoning parser may have taken it")
+        to_json([content, calls])  # Half of a surrogate pair fails here, rather than when the output is written.
         read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
         self.usage.tokens += (read or 0) + (written or 0)
         self.check_whole(chat, read)
