@@ -46,8 +46,8 @@ def upstream():
     """Starts scripted OpenAI-compatible servers on loopback."""
     servers = []
 
-    def start(script):
-        servers.append(ScriptedServer(script))
+    def start(script, owner=None):
+        servers.append(ScriptedServer(script, owner))
         return servers[-1]
 
     yield start

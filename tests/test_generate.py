@@ -154,7 +154,7 @@ def test_keys_go_only_where_they_are_named_and_are_never_kept(upstream, cli, tmp
     )
     assert keyed.requests[0].headers["Authorization"] == "Bearer sk-secret"
     assert "sk-" not in str(other.requests[0].headers) + result.err + output.read_text()
-    assert "sk-secret" not in cli("generate", output, "--lineage", "a=http://me:sk-secret@127.0.0.1:9/v1").err
+    assert "sk-secret" not in cli("generate", output, "--lineage", "a=http://me:sk-secret@example.invalid/v1").err
 
 
 def test_ollama_is_told_not_to_truncate(upstream):

@@ -6,8 +6,9 @@ from support import SMOL, lines, make_board, row_of, save
 from support.scripted import completion, judging
 
 import tiebreak
+from tiebreak.models import open_model
+from tiebreak.models.labels import read_labels
 from tiebreak.models.protocol import Failure
-from tiebreak.models.remote import read_labels
 from tiebreak.selection.judge import judge_chats
 
 ROW = row_of("#### 1", "#### 2")
@@ -108,6 +109,18 @@ def test_a_missing_label_is_a_recorded_bound(value):
     assert (odds.value, odds.bounded) == (6.9, True)
 
 
+@pytest.mark.parametrize(("owner", "obeys"), [("vllm", True), ("vllm", False), ("llamacpp", True), (None, False)])
+def test_a_missing_label_is_fetched_where_the_server_can(upstream, owner, obeys):
+    def script(request):
+        if request.path == "/tokenize":
+            return {"tokens": [ord(request.body["prompt"][-1])]}
+        asks = request.body.get("logprob_token_ids") == [65, 66] or request.body["top_logprobs"] > 20
+        return completion("A", top={"A": -1, "x": -7} | ({"B": -30} if asks and obeys else {}))
+
+    (odds,) = open_model(upstream(script, owner).url).log_odds([[{"role": "user", "content": "?"}]])
+    assert (odds.value, odds.bounded) == ((29, False) if obeys else (6, True))
+
+
 @pytest.mark.parametrize(
     ("reply", "reason", "cause"),
     [
@@ -156,6 +169,6 @@ def test_llama_server_agrees_with_the_local_model(llama_server, smol):
     assert remote == pytest.approx(local, abs=0.06)
     assert pick(row_of("#### 1", "word " * 1100 + "#### 2"), llama_server).reason == "too_long"
     assert isinstance(
-        tiebreak.models.open_model(llama_server).loss([([{"role": "user", "content": "Hi"}], "Hello there")])[0],
+        open_model(llama_server).loss([([{"role": "user", "content": "Hi"}], "Hello there")])[0],
         Failure,
     )

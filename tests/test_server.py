@@ -94,7 +94,7 @@ def test_one_whole_reply_from_concurrent_lineages(serve):
 def test_what_passes_upstream(serve):
     client = serve(saying("x"))
     wanted = {"tools": TOOLS, "response_format": {"type": "json_object"}, "temperature": 0.3}
-    client.chat.completions.create(**ASK, **wanted, extra_body={"api_base": "http://127.0.0.1:9", "base_url": "x"})
+    client.chat.completions.create(**ASK, **wanted, extra_body={"api_base": "http://example.invalid", "base_url": "x"})
     (request,) = client.upstreams["a"].requests
     assert request.body == ASK | wanted | {"model": "scripted"}
     assert "client-key" not in str(request.headers)

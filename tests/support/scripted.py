@@ -28,12 +28,12 @@ class Request:
 class ScriptedServer:
     """`script(request)` returns a reply's text, a JSON body, or a status with a body."""
 
-    def __init__(self, script):
+    def __init__(self, script, owner=None):
         self.requests = requests = []
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                self.reply(200, {"data": [{"id": "scripted"}]})
+                self.reply(200, {"data": [{"id": "scripted", "owned_by": owner}]})
 
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

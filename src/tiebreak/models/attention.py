@@ -12,7 +12,7 @@ from tiebreak.models.kernels import linear
 from tiebreak.models.tree import Tree
 
 TREE_ATTENTION = "tiebreak_tree"
-CPU_BLOCK, GPU_BLOCK = 192, 2048
+CPU_BLOCK, GPU_BLOCK = 160, 2048
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class TreeLayout:
     windows: list[int | None]
     """Each layer's sliding window."""
     device: torch.device
-    fast: bool
-    """Use oneDNN, with values mixed in bfloat16."""
+    onednn: torch.dtype | None
+    """The type in which oneDNN mixes the values, or None for torch's own attention."""
     _blocks: dict[int | None, list[Block]] = field(default_factory=dict)
 
     def blocks(self, layer: int) -> list[Block]:
@@ -84,11 +84,11 @@ def tree_attention(
     _, heads, tokens, width = query.shape
     scale = width**-0.5 if scaling is None else scaling
     output = query.new_empty(tokens, heads, value.shape[-1])
-    if tree_layout.fast:
-        key, value = key * scale, value.bfloat16()
+    if tree_layout.onednn:
+        key, value = key * scale, value.to(tree_layout.onednn)
     for block in tree_layout.blocks(getattr(module, "layer_idx", 0)):
         q, k, v = query[0, :, block.queries], key[0].index_select(1, block.keys), value[0].index_select(1, block.keys)
-        if tree_layout.fast:
+        if tree_layout.onednn:
             _attend_on_cpu(q, k, v, block.mask, output[block.queries].transpose(0, 1))
         else:
             mask = nn.functional.pad(block.mask.to(q.dtype), (len(block.keys) - block.mask.shape[1], 0))
@@ -105,7 +105,10 @@ def _attend_on_cpu(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, out: Tensor) -
         heads = slice(head * group, (head + 1) * group)
         scores = linear(q[heads], k[head])  # (group, queries, keys)
         scores[..., -mask.shape[1] :] += mask
-        out[heads] = scores.softmax(-1).bfloat16() @ v[head]
+        weights = scores.softmax(-1)
+        out[heads] = (
+            weights.bfloat16() @ v[head] if v.dtype == torch.bfloat16 else linear(weights, v[head].T.contiguous())
+        )
 
 
 AttentionInterface.register(TREE_ATTENTION, tree_attention)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from tiebreak.models.attention import TREE_ATTENTION, TreeLayout
-from tiebreak.models.kernels import Rounding
+from tiebreak.models.kernels import PackedGatedLayer, Rounding
 from tiebreak.models.protocol import Usage
 from tiebreak.models.tree import Tokens, Tree, plant, shared_length
 
@@ -57,7 +57,7 @@ class Engine:
         self.token_budget = token_budget
         self.usage = usage or Usage()
         self.sharing: Sharing = "plain"
-        self.rounding = Rounding(torch.float32)
+        self.rounding, self.is_packed = Rounding(torch.float32), False
         stacks = (module for module in network.modules() if isinstance(module, nn.ModuleList))
         self.layers = next((stack for stack in stacks if len(stack) == self.config.num_hidden_layers), None)
 
@@ -113,7 +113,7 @@ class Engine:
     def _run_tree(self, tree: Tree, reads: list[Read], targets: Targets, layer: int | None) -> list[Output]:
         rows = [path[reads[index].start :] for index, path in tree.paths.items()]
         wanted = torch.cat([targets(reads[index]) for index in tree.paths])
-        layout = TreeLayout(tree, self.windows() or [], self.device, self.rounding.dtype == torch.bfloat16)
+        layout = TreeLayout(tree, self.windows() or [], self.device, self.rounding.dtype if self.is_packed else None)
         positions = torch.from_numpy(tree.positions)[None].to(self.device)
         exact = np.unique(np.concatenate([path[::-1][: reads[index].exact] for index, path in tree.paths.items()]))
         inputs = {"position_ids": positions, "tree_layout": layout, "use_cache": False, "exact": exact}
@@ -166,6 +166,10 @@ class Engine:
             hooks.enter_context(head.register_forward_hook(lambda _, __, output: seen.update(raw=output[0, 0].clone())))
             if layer is not None and self.layers is not None:
                 hooks.enter_context(self.layers[layer].register_forward_hook(keep_states))
+            last = getattr(self.layers[-1], "mlp", None) if self.layers else None
+            if isinstance(last, PackedGatedLayer) and len(keep) <= LOGIT_ROWS:
+                last.only = keep
+                hooks.callback(setattr, last, "only", None)
             seen["logits"] = self._call(tokens, **inputs).logits
         if "logits" not in seen:
             return Output(torch.empty(len(rows), 0), seen["states"])

@@ -86,10 +86,15 @@ class PackedGatedLayer(nn.Module):
         super().__init__()
         self.rounding = rounding
         self.gate, self.up, self.down = (PackedLinear(weight, None, rounding) for weight in (gate, up, down))
+        self.only: Tensor | None = None
+        """In the last layer, the rows that will be read. Nothing depends on the others."""
 
     def forward(self, x: Tensor) -> Tensor:
         rows, exact = x.reshape(-1, x.shape[-1]), self.rounding.exact
         output = torch.empty_like(rows)
+        if self.only is not None:
+            run = self.exactly if exact is not None else lambda part: self.rounded(part.to(self.rounding.dtype)).float()
+            return output.zero_().index_copy_(0, self.only, run(rows[self.only])).view(x.shape)
         rough = torch.ones(len(rows), dtype=torch.bool)
         if exact is not None:
             rough[exact] = False
@@ -115,22 +120,17 @@ class PackedExperts(nn.Module):
         super().__init__()
         self.rounding = rounding
         gates, ups = gate_up.chunk(2, dim=1)
-        self.experts = [PackedGatedLayer(gates[index], ups[index], down[index], rounding) for index in range(len(down))]
+        self.experts = nn.ModuleList(PackedGatedLayer(gates[n], ups[n], down[n], rounding) for n in range(len(down)))
 
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
-        # Tokens are sorted into two queues an expert: the rounded ones, then the exact ones.
-        queue = 2 * top_k_index
-        if self.rounding.exact is not None:
-            queue[self.rounding.exact] += 1
-        order = queue.flatten().argsort(stable=True)
-        counts = queue.flatten().bincount(minlength=2 * len(self.experts)).tolist()
-        tokens, weights = order // queue.shape[1], top_k_weights.flatten()[order, None]
+        order = top_k_index.flatten().argsort(stable=True)
+        counts = top_k_index.flatten().bincount(minlength=len(self.experts)).tolist()
+        tokens, weights = order // top_k_index.shape[1], top_k_weights.flatten()[order, None]
         narrow, output = hidden_states.to(self.rounding.dtype), torch.zeros_like(hidden_states)
-        for place, (chosen, weight) in enumerate(zip(tokens.split(counts), weights.split(counts), strict=True)):
+        experts: Any = self.experts
+        for expert, chosen, weight in zip(experts, tokens.split(counts), weights.split(counts), strict=True):
             if len(chosen):
-                expert = self.experts[place // 2]
-                run, rows = (expert.exactly, hidden_states) if place % 2 else (expert.rounded, narrow)
-                output.index_add_(0, chosen, run(rows.index_select(0, chosen)) * weight)
+                output.index_add_(0, chosen, expert.rounded(narrow.index_select(0, chosen)) * weight)
         return output
 
 

@@ -14,7 +14,9 @@ from tiebreak.models.spec import LocalSpec, Weights
 
 def choose_device(name: str | None = None) -> torch.device:
     available = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
-    available += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))] if torch.cuda.is_available() else []
+    available += (
+        ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))] if torch.cuda.is_available() else []
+    )
     if name and name not in available:
         raise ModelError(f"there is no device {name!r} here; the devices are {', '.join(available)}")
     return torch.device(name or ("cuda" if "cuda" in available else "cpu"))

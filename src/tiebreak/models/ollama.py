@@ -5,7 +5,8 @@ import uuid
 from functools import cached_property
 from typing import Any
 
-from tiebreak.models.remote import Endpoint, RequestFailed
+from tiebreak.models.labels import RequestFailed
+from tiebreak.models.remote import Endpoint
 from tiebreak.records.digest import digest
 from tiebreak.records.record import content_text
 

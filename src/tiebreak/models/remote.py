@@ -1,13 +1,14 @@
 """OpenAI-compatible endpoints and Ollama. Retries are the `openai` client's own."""
 
-import math
 import os
 import re
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ import openai
 from pydantic_core import to_json
 
 from tiebreak.errors import InputError, ModelError
+from tiebreak.models.labels import RequestFailed, defused, is_real, read_labels
 from tiebreak.models.protocol import LABEL_SPELLINGS, Chat, Decoding, Exchange, Failure, LogOdds, Model, Reply
 from tiebreak.models.spec import EndpointSpec
 from tiebreak.records.digest import digest
@@ -26,17 +28,10 @@ TOP_LOGPROBS = 20
 _TOO_LONG = re.compile(
     r"context.{0,20}(length|size|window)|exceed_context|too long|longer than|maximum.{0,30}tokens", re.I
 )
-_CONTROL = re.compile(
-    r"<(?=[|｜]|/?s>|(?:bos|eos|(?:start|end)_of_\w+)>|/?think>|\w+\|>)|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])"
-)
 _REFUSED = re.compile(r"unknown|unrecogni[sz]ed|unsupported|not supported|not permitted|extra", re.I)
 # What switches off each server's own sampling defaults. A strict service refuses these, and has no such defaults.
 _NEUTRAL = {"top_k": -1, "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1}
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
-
-
-class RequestFailed(Exception):
-    """The server answered, but not with something usable."""
 
 
 class Endpoint(Model):
@@ -97,8 +92,11 @@ class Endpoint(Model):
     @cached_property
     def fingerprint(self) -> str:
         """A server does not show its weights, so this is whatever it says about them."""
-        listed = next((model for model in self._listing if model["id"] == self.model), {})
-        return digest(self.base_url, self.model, listed.get("root"), listed.get("meta"))
+        return digest(self.base_url, self.model, self._listed.get("root"), self._listed.get("meta"))
+
+    @property
+    def _listed(self) -> dict[str, Any]:
+        return next((model for model in self._listing if model["id"] == self.model), {})
 
     def describe(self, error: Exception) -> str:
         """Servers quote a bad key back, whole or in part, so that text is never kept."""
@@ -149,7 +147,9 @@ class Endpoint(Model):
             self._sends_extras = False
             return self._post("/chat/completions", body)
 
-    def _complete(self, chat: Chat, decoding: Decoding, seed: int, *, logprobs: bool) -> tuple[Reply, Any]:
+    def _complete(
+        self, chat: Chat, decoding: Decoding, seed: int, logprobs: dict[str, Any] | None = None
+    ) -> tuple[Reply, Any]:
         """The reply, and its tokens' likeliest alternatives if they were asked for."""
         body = {
             "model": self.model,
@@ -160,7 +160,7 @@ class Endpoint(Model):
             "seed": seed,
             "frequency_penalty": 0,
             "presence_penalty": 0,
-        } | ({"logprobs": True, "top_logprobs": TOP_LOGPROBS} if logprobs else {})
+        } | ({"logprobs": True, **logprobs} if logprobs else {})
         start = time.monotonic()
         response = self._chat(body, _NEUTRAL | _NO_THINKING)
         choice, usage = response["choices"][0], response.get("usage") or {}
@@ -188,17 +188,36 @@ class Endpoint(Model):
     def generate(self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int]) -> list[Reply | Failure]:
         """One request a sample, since many servers refuse `n`."""
         requests = list(zip(chats, seeds, strict=True))
-        return self._each(lambda request: self._complete(request[0], decoding, request[1], logprobs=False)[0], requests)
+        return self._each(lambda request: self._complete(request[0], decoding, request[1])[0], requests)
 
     def log_odds(self, chats: Sequence[Chat]) -> list[LogOdds | Failure]:
-        def ask(chat: Chat) -> LogOdds:
-            chat = [{**message, "content": defused(message["content"])} for message in chat]
-            _, tokens = self._complete(chat, Decoding(max_tokens=1), 0, logprobs=True)
+        def verdict(chat: Chat, route: dict[str, Any]) -> LogOdds:
+            _, tokens = self._complete(chat, Decoding(max_tokens=1), 0, {"top_logprobs": TOP_LOGPROBS} | route)
             if not tokens:
                 raise RequestFailed("the reply has no log-probabilities; a reasoning parser may have taken the token")
             return read_labels(tokens[0]["top_logprobs"])
 
+        def ask(chat: Chat) -> LogOdds:
+            chat = [{**message, "content": defused(message["content"])} for message in chat]
+            odds = verdict(chat, {})
+            with suppress(*self.FAULTS):  # A release without the route may ignore it or refuse it. The bound stands.
+                if odds.bounded and self._exact_route and not (exact := verdict(chat, self._exact_route)).bounded:
+                    return exact
+            return odds
+
         return self._each(ask, chats)
+
+    @cached_property
+    def _exact_route(self) -> dict[str, Any]:
+        """How to ask this server for a label that lies below its usual list."""
+        if (server := self._listed.get("owned_by")) == "vllm":
+            asked = [
+                {"model": self.model, "prompt": label, "add_special_tokens": False} for label in chain(*LABEL_SPELLINGS)
+            ]
+            return {
+                "logprob_token_ids": sorted({self._post(f"{self.root}/tokenize", body)["tokens"][-1] for body in asked})
+            }
+        return {"top_logprobs": 2000} if server in ("llamacpp", "sglang") else {}
 
     def loss(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
         """Needs a server that echoes a prompt's log-probabilities. The prompt goes without a chat template."""
@@ -223,35 +242,10 @@ class Endpoint(Model):
                     break
                 values.append(value)
                 length += len(token)
-            if length < len(reply) or not all(map(_is_real, values)):
+            if length < len(reply) or not all(map(is_real, values)):
                 raise RequestFailed(
                     "the server does not echo log-probabilities; for a loss use vLLM, SGLang or a local model"
                 )
             return -sum(values) / len(values)
 
         return self._each(ask, exchanges)
-
-
-def defused(text: str) -> str:
-    """A server would read a control token's spelling as the token itself. A zero-width space keeps it text."""
-    return _CONTROL.sub("\\g<0>\u200b", text)
-
-
-def _is_real(logprob: Any) -> bool:
-    return isinstance(logprob, int | float) and -9000 < logprob <= 1e-3
-
-
-def read_labels(alternatives: list[dict[str, Any]]) -> LogOdds:
-    """A label that is not listed lies below the last entry. That bound is used, and recorded as one."""
-    listed = {entry["token"]: entry["logprob"] for entry in reversed(alternatives) if _is_real(entry.get("logprob"))}
-
-    def mass(spelling: tuple[str, str]) -> float:
-        return sum(math.exp(listed[label]) for label in spelling if label in listed)
-
-    a, b = spelling = max((*LABEL_SPELLINGS, ("ĠA", "ĠB"), ("▁A", "▁B")), key=mass)
-    floor = min(listed.values(), default=0)
-    if a not in listed and b not in listed:
-        raise RequestFailed("neither A nor B is among the likeliest next tokens; the model may be thinking first")
-    if not (a in listed and b in listed) and listed.get(a, listed.get(b)) == floor:
-        raise RequestFailed("only one label is listed, with nothing below it to bound the other")
-    return LogOdds(listed.get(a, floor) - listed.get(b, floor), mass(spelling), a not in listed or b not in listed)

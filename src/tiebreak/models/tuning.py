@@ -106,7 +106,7 @@ def _best_sharing(engine: Engine, check: Check, tolerance: float) -> Sharing:
 
 
 def _pack(engine: Engine, dtype: torch.dtype, checks: list[tuple[Check, float]]) -> bool:
-    engine.rounding = kernels.Rounding(dtype)
+    engine.rounding, engine.is_packed = kernels.Rounding(dtype), True
     stand_ins = kernels.packed_modules(engine.network, engine.rounding)
     stock = {name: engine.network.get_submodule(name) for name in stand_ins}
     for name, module in stand_ins.items():
@@ -115,5 +115,5 @@ def _pack(engine: Engine, dtype: torch.dtype, checks: list[tuple[Check, float]])
         return True
     for name, module in stock.items():
         engine.network.set_submodule(name, module)
-    engine.rounding = kernels.Rounding(torch.float32)
+    engine.rounding, engine.is_packed = kernels.Rounding(torch.float32), False
     return False
