@@ -3,7 +3,7 @@
 Every pick is made by a selector that was fitted without its question. The selector's design was developed on the
 60% of each board whose prompt hash ends below 6. The other 40% is reserved, and is reported in a column of its own.
 
-usage: python benchmarks/recovery.py BOARDS [targets] [ablation] [critics] [larger]
+usage: python benchmarks/recovery.py BOARDS [targets] [ablation] [critics] [reward] [larger]
 """
 
 import sys
@@ -165,7 +165,7 @@ class RewardModel(Selector):
 
         super().__init__(policy)
         examples = [
-            {"prompt": row.question.text, "answer": answer.content, "label": float(label)}
+            {"question": row.question.text, "answer": answer.content, "label": float(label)}
             for row in rows
             if settle(row.question, policy) is None
             for answer, label in zip(row.question.answers, row.labels, strict=True)
@@ -231,6 +231,10 @@ def critics():
     fixed_split("critic, frozen backbone alone", method="critic", without=("surface", "wording"))
     fixed_split("critic --tune whole", method="critic", tune="whole")
     fixed_split("critic --tune whole, backbone alone", method="critic", tune="whole", without=("surface", "wording"))
+
+
+def reward():
+    split_head()
     scores = board(*PAIRS[0], True)
     train, test = (
         [row for row, flag in zip(scores.rows, reserved(scores), strict=True) if flag == side] for side in (False, True)
@@ -246,5 +250,6 @@ def larger():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ["targets", "ablation", "critics", "larger"]:
-        {"targets": targets, "ablation": ablation, "critics": critics, "larger": larger}[part]()
+    parts = {part.__name__: part for part in (targets, ablation, critics, reward, larger)}
+    for part in sys.argv[2:] or parts:
+        parts[part]()

@@ -11,6 +11,7 @@ from tiebreak.selection.learned import Learned
 from tiebreak.selection.panel import Floats, Integers, Panel, Seats
 from tiebreak.selection.plan import Plan
 from tiebreak.selection.stack import Reads
+from tiebreak.study.splits import spread
 from tiebreak.study.trees import boost
 
 KEEP = 0.95
@@ -91,7 +92,7 @@ def learn_plan(
     )
     order = order or [selector.policy.strength[0]]
     plan = Plan(order, [prices.get(name, 1.0) for name in order])
-    queues = [found for seats in contests if (found := queue(panel, seats, order))]
+    queues = [found for seats in spread(contests) if (found := queue(panel, seats, order))]
     if len(order) < 2 or len(queues) < 2 * SMALLEST_LEAF:
         return plan
 

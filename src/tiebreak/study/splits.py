@@ -1,6 +1,7 @@
 """Splits that keep copies of a prompt together, and on request whole sources."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -9,6 +10,14 @@ from scipy.sparse.csgraph import connected_components
 from tiebreak.errors import InputError
 from tiebreak.records.digest import digest
 from tiebreak.selection.panel import Flags, Integers
+
+Item = TypeVar("Item")
+ENOUGH = 4000
+
+
+def spread(items: Sequence[Item]) -> Sequence[Item]:
+    """An even sample, for estimates that gain nothing from more questions."""
+    return items[:: -(-len(items) // ENOUGH) or 1]
 
 
 def clusters(keys: Sequence[str], sources: Sequence[str | None] | None = None) -> Integers:

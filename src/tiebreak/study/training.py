@@ -236,7 +236,7 @@ class Trainer:
         kept = ("chosen", "fallback") if selector.stack else ("fallback",)
         fitted.default_rate = rate([seat for (reason, _), seat in zip(picked, defaults, strict=True) if reason in kept])
         agreed: dict[int, list[int]] = {}
-        for seats in contests:
+        for seats in splits.spread(contests):
             ranked = sorted(seats, key=lambda seat: policy.rank(str(panel.lineages[seat])))
             for size in {*range(1, min(len(seats), 8) + 1), len(seats)}:
                 if decision := settle(panel.question_of(tuple(ranked[:size])), policy):

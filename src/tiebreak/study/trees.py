@@ -8,6 +8,7 @@ import numpy as np
 
 from tiebreak.selection.panel import Flags, Panel, Seats
 from tiebreak.selection.stack import Reads, Stack
+from tiebreak.study.splits import spread
 
 TREES = {
     "objective": "binary",
@@ -33,7 +34,7 @@ def train_trees(
     stack: Stack, panel: Panel, reads: Reads, labels: Flags, contests: Sequence[Seats], seen: Flags, seed: int
 ) -> None:
     rng, groups = np.random.default_rng(seed), set(contests)
-    for contest in contests:
+    for contest in spread(contests):
         everyone = panel.seats(panel.owner[contest[0]])
         for size in rng.integers(1, min(len(everyone), LARGEST_SUBSET) + 1, SUBSETS):
             groups.add(tuple(sorted(rng.choice(everyone, size, replace=False).tolist())))
