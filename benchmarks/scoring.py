@@ -3,7 +3,7 @@
 Our time includes rendering, tokenising, and building trees and masks; the rivals are handed token ids. No cache is
 used and no agreed row is skipped.
 
-usage: python benchmarks/scoring.py BOARD [--model NAME] [--shape three] [--questions 8] [--rounds 3] [--llama-cpp]
+usage: python benchmarks/scoring.py BOARD [--model NAME] [--shape three] [--questions 8] [--rounds 3] [--llama-cpp 1]
 """
 
 import argparse
@@ -29,6 +29,7 @@ from tiebreak.selection.question import Question
 
 SHAPES = {"two": 2, "three": 3, "sixteen": 16, "long": 3}
 SEED = 5
+LLAMA_CPP_HELP = "race this many of its settings, up to 3; needs llama-cpp-python built with -DGGML_NATIVE=ON"
 HYBRID = {
     "layer_types": ["linear_attention"] * 3 + ["full_attention"],
     "linear_num_key_heads": 8,
@@ -108,7 +109,7 @@ def by_length(sequences, budget):
     return batches
 
 
-def llama_cpp_rivals(name, sequences, labels, folder):
+def llama_cpp_rivals(name, sequences, labels, folder, count):
     import llama_cpp
 
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -134,8 +135,8 @@ def llama_cpp_rivals(name, sequences, labels, folder):
 
         return run
 
-    paths = {kind: export(name, f"{folder}/{kind}.gguf", kind) for kind in ("BF16", "Q8_0")}
-    settings = [("BF16", False), ("BF16", True), ("Q8_0", True)]
+    settings = [("BF16", True), ("BF16", False), ("Q8_0", True)][:count]
+    paths = {kind: export(name, f"{folder}/{kind}.gguf", kind) for kind in dict(settings)}
     return {
         f"llama.cpp {kind}{', flash attention' if flash else ''}": rival(paths[kind], flash) for kind, flash in settings
     }
@@ -180,7 +181,7 @@ def race(options, folder):
         "length-sorted batches, bf16": lambda: in_batches(
             stock, sequences, labels, by_length(sequences, 2048 if device.type == "cpu" else 32768)
         ),
-        **(llama_cpp_rivals(name, sequences, labels, folder) if options.llama_cpp else {}),
+        **(llama_cpp_rivals(name, sequences, labels, folder, options.llama_cpp) if options.llama_cpp else {}),
     }
     load, _ = timed(lambda: model.log_odds(chats[:2]))
     in_batches(stock, sequences, labels, pairs[:1])
@@ -222,6 +223,6 @@ if __name__ == "__main__":
     parser.add_argument("--shape", choices=SHAPES, default="three")
     parser.add_argument("--questions", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--llama-cpp", action="store_true", help="needs llama-cpp-python, built with -DGGML_NATIVE=ON")
+    parser.add_argument("--llama-cpp", type=int, default=0, metavar="N", help=LLAMA_CPP_HELP)
     with tempfile.TemporaryDirectory() as scratch:
         race(parser.parse_args(), scratch)

@@ -21,7 +21,7 @@ CPU_PASS, GPU_PASS = 1536, 16384
 """Tokens a pass: a CPU is fastest while activations fit its cache."""
 LOGIT_ROWS = 64
 """Positions projected onto the vocabulary at once."""
-EXACT_ENDING = 12
+EXACT_ENDING = 16
 """Tokens before a verdict that are computed without rounding: the letters, and the chat template's closing."""
 SHORTEST_FORK = 16
 """A shorter shared run saves less than its own pass costs."""
