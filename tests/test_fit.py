@@ -68,7 +68,8 @@ def test_scores_count_by_their_merit():
         with_scores(make_board(400, seed=seed, strengths=PAIR, tell=0.5), good=0.5, useless=99) for seed in (0, 1)
     )
     selector = tiebreak.fit(train, method="light")
-    assert accuracy(selector, test) > 0.72
+    good_alone = np.mean([max(row["candidates"], key=lambda c: c["scores"]["good"])["correct"] for row in test])
+    assert accuracy(selector, test) > good_alone - 0.02
     del test[0]["candidates"][0]["scores"]["good"]
     test[0]["candidates"][1] |= {"lineage": "new", "text": "#### 0"}
     run = tiebreak.select(test[:1], selector)
