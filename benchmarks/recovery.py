@@ -14,18 +14,18 @@ from pathlib import Path
 import numpy as np
 
 import tiebreak
+from tiebreak.evaluation.baselines import solved
+from tiebreak.evaluation.cost_curve import CallCounter
+from tiebreak.evaluation.crossvalidation import cross_validate, source_folds
+from tiebreak.evaluation.scoring import Scoreboard
+from tiebreak.evaluation.statistics import calibration, compare
+from tiebreak.learning import splits
+from tiebreak.learning.corpus import Corpus
+from tiebreak.learning.recipe import ENCODER, Recipe
+from tiebreak.learning.training import Trainer
+from tiebreak.report.terminal import interval, p_value
 from tiebreak.selection.commit import Evidence, settle
 from tiebreak.selection.selector import Selector
-from tiebreak.study import splits
-from tiebreak.study.baselines import solved
-from tiebreak.study.calls import CallCounter
-from tiebreak.study.corpus import Corpus
-from tiebreak.study.crossvalidation import cross_validate, source_folds
-from tiebreak.study.recipe import ENCODER, Recipe
-from tiebreak.study.scoring import Scoreboard
-from tiebreak.study.statistics import calibration, compare
-from tiebreak.study.text import interval, p_value
-from tiebreak.study.training import Trainer
 
 PAIRS = [
     ("reasoning", ("llama-3.1-8b", "qwen2-7b")),
@@ -168,7 +168,7 @@ class RewardModel(Selector):
             {"question": row.question.text, "answer": answer.content, "label": float(label)}
             for row in rows
             if settle(row.question, policy) is None
-            for answer, label in zip(row.question.answers, row.labels, strict=True)
+            for answer, label in zip(row.question.replies, row.labels, strict=True)
         ]
         self.model = cross_encoder.CrossEncoder(ENCODER, num_labels=1, model_kwargs={"attn_implementation": "eager"})
         with tempfile.TemporaryDirectory() as folder:
@@ -185,7 +185,7 @@ class RewardModel(Selector):
             cross_encoder.CrossEncoderTrainer(self.model, arguments, Dataset.from_list(examples)).train()
 
     def weigh(self, questions):
-        return [Evidence(self.model.predict([(q.text, a.content) for a in q.answers]).tolist()) for q in questions]
+        return [Evidence(self.model.predict([(q.text, a.content) for a in q.replies]).tolist()) for q in questions]
 
 
 def on_the_fixed_split(name, scores, decisions):

@@ -20,12 +20,13 @@ import torch
 import transformers
 
 import tiebreak
-from tiebreak.models import kernels, open_model
-from tiebreak.models.loading import choose_device
-from tiebreak.models.tree import plant, shared_length
+from tiebreak.answers.question import Question
+from tiebreak.engine import kernels
+from tiebreak.engine.tree import plant, shared_length
+from tiebreak.models import open_model
+from tiebreak.models.local.loading import choose_device
 from tiebreak.selection.commit import Policy, settle
 from tiebreak.selection.judge import judge_chats
-from tiebreak.selection.question import Question
 
 SHAPES = {"two": 2, "three": 3, "sixteen": 16, "long": 3}
 SEED = 5
@@ -73,9 +74,9 @@ def random_model(name, folder):
 def workload(questions, shape, count):
     """Sixteen candidates, and 4,000 tokens of question and draft, are put together from other rows' texts."""
     rng, chats = random.Random(SEED), []
-    texts = [answer.content for question in questions for answer in question.answers]
+    texts = [answer.content for question in questions for answer in question.replies]
     for question in rng.sample(questions, count):
-        candidates = [answer.content for answer in question.answers] + rng.sample(texts, 16)
+        candidates = [answer.content for answer in question.replies] + rng.sample(texts, 16)
         padding = "\n\n".join(rng.sample(texts, 60))
         prompt, draft = (
             (f"{padding[:9000]}\n\n{question.text}", padding[-2000:]) if shape == "long" else (question.text, None)
@@ -207,7 +208,7 @@ def race(options, folder):
         f"Its weight products run at {2 * weights_a_token(stock) * tree / ours / peak:.0%} of the peak of "
         f"{peak / 1e9:,.0f} GFLOP/s."
     )
-    parts = [question.among(tuple(range(min(SHAPES[options.shape], len(question.answers))))) for question in questions]
+    parts = [question.among(tuple(range(min(SHAPES[options.shape], len(question.replies))))) for question in questions]
     print(
         "Agreed rows, which are not scored: "
         f"{np.mean([settle(part, Policy()) is not None for part in parts]):.0%} of the board."

@@ -48,7 +48,7 @@ def python(code, installed):
 
 def test_a_vote_imports_nothing_heavy(installed):
     code = (
-        "import sys, tiebreak, tiebreak.cli.commands; "
+        "import sys, tiebreak, tiebreak.cli.app; "
         "list(tiebreak.select([{'prompt': '?', 'candidates': ['1', '2']}]));"
         "print(tiebreak.__file__, *{'torch', 'scipy', 'numpy', 'openai', 'pyarrow'} & set(sys.modules))"
     )

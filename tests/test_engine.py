@@ -9,10 +9,11 @@ from support import SMOL, make_board
 from support.tiny import save_adapter
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from tiebreak.engine import kernels
+from tiebreak.engine.engine import Engine
+from tiebreak.engine.tree import plant
 from tiebreak.errors import ModelError
-from tiebreak.models import kernels, open_model
-from tiebreak.models.engine import Engine
-from tiebreak.models.tree import plant
+from tiebreak.models import open_model
 from tiebreak.selection.judge import judge_chats
 
 PROMPT = "A question that is longer than the sliding window of any tiny model here?"
@@ -102,7 +103,7 @@ def test_no_pad_token_one_bos_and_no_system_role(tiny):
 
 
 def test_labels_are_spelt_as_they_follow_the_prompt(smol, tmp_path):
-    from tiebreak.models.chat import ChatEncoder
+    from tiebreak.models.local.chat import ChatEncoder
 
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
     tokenizer.chat_template = "{{ messages[0].content }} verdict:"

@@ -11,8 +11,8 @@ from support.scripted import judging
 
 import tiebreak
 from tiebreak import InputError
-from tiebreak.study import splits
-from tiebreak.study.statistics import calibration, compare
+from tiebreak.evaluation.statistics import calibration, compare
+from tiebreak.learning import splits
 
 
 @pytest.fixture(scope="module")

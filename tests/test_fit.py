@@ -9,7 +9,7 @@ from support import COMMAND, ENCODER, lines, make_board, row_of, save, wait_unti
 
 import tiebreak
 from tiebreak import InputError
-from tiebreak.study import finetuning
+from tiebreak.learning import finetuning
 
 PAIR = {"ant": 0.6, "bee": 0.5}
 DATA = Path(__file__).parent / "data"

@@ -8,13 +8,13 @@ from support.scripted import judging
 
 import tiebreak
 from tiebreak import InputError, gate
+from tiebreak.evaluation.scoring import Scoreboard
+from tiebreak.gates import running
+from tiebreak.gates.conditions import Examiner
+from tiebreak.gates.ledger import held
+from tiebreak.gates.protocol import Condition, read_protocol
+from tiebreak.learning.corpus import Corpus
 from tiebreak.selection.commit import Decision
-from tiebreak.study.corpus import Corpus
-from tiebreak.study.gates import running
-from tiebreak.study.gates.conditions import Examiner
-from tiebreak.study.gates.ledger import held
-from tiebreak.study.gates.protocol import Condition, read_protocol
-from tiebreak.study.scoring import Scoreboard
 
 ORACLE = {"code": (34, 40), "gsm8k": (96, 100), "math": (64, 100), "gpqa": (97, 198), "logic": (75, 100)}
 EXPERT = {"code": 30, "gsm8k": 85, "math": 54, "gpqa": 83, "logic": 65}

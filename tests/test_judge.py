@@ -7,8 +7,8 @@ from support.scripted import completion, judging
 
 import tiebreak
 from tiebreak.models import open_model
-from tiebreak.models.labels import read_labels
 from tiebreak.models.protocol import Failure
+from tiebreak.models.remote.logprobs import read_labels
 from tiebreak.selection.judge import judge_chats
 
 ROW = row_of("#### 1", "#### 2")

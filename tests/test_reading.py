@@ -228,7 +228,7 @@ def test_bad_input_gets_one_line_and_loses_nothing(cli, tmp_path, name):
 
 
 def test_an_overlong_line_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("tiebreak.records.containers.LONGEST_LINE", 1 << 20)
+    monkeypatch.setattr("tiebreak.records.io.containers.LONGEST_LINE", 1 << 20)
     with pytest.raises(InputError, match="line 1: longer than 1 MB"):
         brief(save(tmp_path / "t.jsonl", [row_of("x" * (2 << 20))]))
 

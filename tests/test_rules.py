@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from support import make_board, row_of, save
 
 import tiebreak
+from tiebreak.answers.question import Answer, Question
 from tiebreak.selection.commit import Evidence, Policy
-from tiebreak.selection.question import Answer, Question
-from tiebreak.selection.selector import Selector, Vote
+from tiebreak.selection.selector import Selector
+from tiebreak.selection.vote import Vote
 
 TEXTS = st.sampled_from(
     ["", " \n", "The answer is 1.", "So \\boxed{1}", "#### 2", "I guess the answer is 2.", "3", "<think>4"]
@@ -34,7 +35,7 @@ class Arbitrary(Selector):
     """Few distinct scores, so that ties are common."""
 
     def weigh(self, questions):
-        return [Evidence([crc32(answer.content.encode()) % 3 for answer in question.answers]) for question in questions]
+        return [Evidence([crc32(answer.content.encode()) % 3 for answer in question.replies]) for question in questions]
 
 
 @pytest.fixture(scope="module", params=["vote", "scores", "light"])

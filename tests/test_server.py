@@ -18,7 +18,7 @@ from support.scripted import completion
 
 import tiebreak
 from tiebreak.selection.commit import Policy
-from tiebreak.selection.selector import Vote
+from tiebreak.selection.vote import Vote
 
 ASK = {"model": "any", "messages": [{"role": "user", "content": "What is it?"}]}
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]

@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tiebreak import gates as gate
     from tiebreak.errors import InputError, ModelError, TiebreakError
+    from tiebreak.evaluation.evaluating import evaluate
     from tiebreak.jobs.generating import generate
     from tiebreak.jobs.grading import grade
     from tiebreak.jobs.selecting import score, select
+    from tiebreak.learning.fitting import fit
     from tiebreak.models.protocol import Decoding
-    from tiebreak.records.reading import read
+    from tiebreak.ranker.saved import load
+    from tiebreak.records.io.reading import read
+    from tiebreak.records.io.writing import write
     from tiebreak.records.record import Candidate, Pick, Record
-    from tiebreak.records.writing import write
-    from tiebreak.selection.saved import load
+    from tiebreak.report.page import write_report
     from tiebreak.server.serving import create_app, serve
-    from tiebreak.study import gates as gate
-    from tiebreak.study.evaluation import evaluate
-    from tiebreak.study.fitting import fit
-    from tiebreak.study.report import write_report
 
 __all__ = [
     "Candidate",
@@ -49,21 +49,21 @@ _HOMES = {
     "jobs.grading": ("grade",),
     "jobs.selecting": ("score", "select"),
     "models.protocol": ("Decoding",),
-    "records.reading": ("read",),
+    "records.io.reading": ("read",),
     "records.record": ("Candidate", "Pick", "Record"),
-    "records.writing": ("write",),
-    "selection.saved": ("load",),
+    "records.io.writing": ("write",),
+    "ranker.saved": ("load",),
     "server.serving": ("create_app", "serve"),
-    "study.evaluation": ("evaluate",),
-    "study.fitting": ("fit",),
-    "study.report": ("write_report",),
+    "evaluation.evaluating": ("evaluate",),
+    "learning.fitting": ("fit",),
+    "report.page": ("write_report",),
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name == "gate":
-            return import_module("tiebreak.study.gates")
+            return import_module("tiebreak.gates")
         for module, names in _HOMES.items():
             if name in names:
                 return getattr(import_module(f"tiebreak.{module}"), name)

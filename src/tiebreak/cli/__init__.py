@@ -16,7 +16,7 @@ class _StandardError(logging.Handler):
 
 
 def main() -> None:
-    from tiebreak.cli.commands import app
+    from tiebreak.cli.app import app
 
     logger = logging.getLogger("tiebreak")
     logger.handlers, logger.propagate = [_StandardError()], False

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer, echo
 
 import tiebreak
-from tiebreak.cli import options as o
+from tiebreak.cli import arguments as a
 
 gate = Typer(no_args_is_help=True, help="Run a protocol that was fixed in advance.")
 Protocol = Annotated[Path, Argument(metavar="PROTOCOL", help="The protocol's TOML file.")]
@@ -22,7 +22,7 @@ def template(
 
 @gate.command()
 def seal(
-    files: o.Files,
+    files: a.Files,
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder for the parts.")],
     part: Annotated[
         list[str] | None,
@@ -32,25 +32,25 @@ def seal(
         ),
     ] = None,
     name: Annotated[str, Option(help="The sealed part's name, when there is no --part.")] = "board",
-    default: o.Default = None,
-    column: o.Columns = None,
-    seed: o.Seed = 0,
+    default: a.Default = None,
+    column: a.Columns = None,
+    seed: a.Seed = 0,
 ) -> None:
     """Part graded rows from their labels, and set aside a training corpus."""
-    parts = o.numbers(part, "--part") or {name: 1.0}
-    echo(tiebreak.gate.seal(o.dataset(files, column), output, parts=parts, default=default, seed=seed), err=True)
+    parts = a.numbers(part, "--part") or {name: 1.0}
+    echo(tiebreak.gate.seal(a.dataset(files, column), output, parts=parts, default=default, seed=seed), err=True)
 
 
 @gate.command()
-def freeze(protocol: Protocol, cache: o.Cache = None) -> None:
+def freeze(protocol: Protocol, cache: a.Cache = None) -> None:
     """Record hashes of the protocol, data, models and selector."""
-    echo(tiebreak.gate.freeze(protocol, cache=o.cache_folder(cache)))
+    echo(tiebreak.gate.freeze(protocol, cache=a.cache_folder(cache)))
 
 
 @gate.command()
-def run(protocol: Protocol, cache: o.Cache = None) -> None:
+def run(protocol: Protocol, cache: a.Cache = None) -> None:
     """Run the next open stage, once. Exits 1 if it misses."""
-    result = tiebreak.gate.run(protocol, cache=o.cache_folder(cache))
+    result = tiebreak.gate.run(protocol, cache=a.cache_folder(cache))
     echo(result)
     raise Exit(0 if result.passed else 1)
 

@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
+from tiebreak.answers.question import Question
 from tiebreak.errors import InputError
 from tiebreak.jobs.run import Run, Summary, Task
 from tiebreak.models import ModelLike, open_model
-from tiebreak.models.protocol import Chat, Decoding, Failure, Reply
+from tiebreak.models.protocol import Chat, Completion, Decoding, Failure
+from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.records.digest import digest
-from tiebreak.records.reading import Data, as_dataset
+from tiebreak.records.io.reading import Data, as_dataset
 from tiebreak.records.record import MOST_CANDIDATES, Candidate, Record, prompt_messages
-from tiebreak.selection.opening import SelectorLike, open_selector
-from tiebreak.selection.question import Question
 from tiebreak.selection.selector import Selector
 
 REVISE = "That was a draft, and it may have mistakes. Check it, then write your complete, corrected answer."
@@ -120,7 +120,7 @@ class Generate(Task[Record]):
         )
 
     def _ask(self, rows: list[Record], wanted: dict[str, int]) -> None:
-        def ask(name: str) -> list[tuple[Record, Reply | Failure]]:
+        def ask(name: str) -> list[tuple[Record, Completion | Failure]]:
             needs = [(row, sample) for row in rows for sample in range(row.lineages().count(name), wanted[name])]
             if not needs:
                 return []

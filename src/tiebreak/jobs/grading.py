@@ -9,9 +9,9 @@ from typing import Any
 from tiebreak.errors import InputError
 from tiebreak.grading.assessors import ASSESSORS, Grader, OwnAssessor
 from tiebreak.grading.verdict import NO_GOLD, Verdict
+from tiebreak.importing import function_digest, import_function
 from tiebreak.jobs.run import Run, Summary, Task
-from tiebreak.models.function import function_digest, import_function
-from tiebreak.records.reading import Data, as_dataset
+from tiebreak.records.io.reading import Data, as_dataset
 from tiebreak.records.record import Candidate, Record, calls_text
 
 

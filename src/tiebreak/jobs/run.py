@@ -14,9 +14,9 @@ from tiebreak.errors import InputError, ModelError
 from tiebreak.jobs.journal import Journal, open_journal
 from tiebreak.progress import progress
 from tiebreak.records.digest import digest
-from tiebreak.records.reading import Dataset, PathLike
+from tiebreak.records.io.reading import Dataset, PathLike
+from tiebreak.records.io.writing import batched, check_output, json_line, write
 from tiebreak.records.record import Pick, Record
-from tiebreak.records.writing import batched, check_output, json_line, write
 
 Result = TypeVar("Result", Record, Pick)
 MOST_DETAILS = 5

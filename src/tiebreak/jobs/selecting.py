@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from tiebreak.answers.question import Question
 from tiebreak.jobs.run import Run, Summary, Task
 from tiebreak.models import ModelLike
 from tiebreak.models.protocol import Failure
-from tiebreak.records.reading import Data, as_dataset
+from tiebreak.options import Choosing
+from tiebreak.ranker.opening import SelectorLike, open_selector
+from tiebreak.records.io.reading import Data, as_dataset
 from tiebreak.records.record import Pick, Record
-from tiebreak.selection.opening import SelectorLike, open_selector
-from tiebreak.selection.question import Question
 from tiebreak.selection.selector import Selector
 
 if TYPE_CHECKING:
-    from tiebreak.models.cache import CacheLike
+    from tiebreak.options import CacheLike
     from tiebreak.selection.judge import Judge
 
 
@@ -22,20 +23,12 @@ def select(
     data: Data,
     selector: SelectorLike | None = None,
     *,
-    judge: ModelLike | None = None,
-    default: str | None = None,
     lineages: Sequence[str] | None = None,
-    margin: float | None = None,
-    template: str | None = None,
-    pass_agreed: bool | None = None,
-    cache: "CacheLike" = None,
     ray: str | None = None,
+    **options: Unpack[Choosing],
 ) -> Run[Pick]:
     """Pick with a fitted selector or a judge. With neither, equivalent final answers vote."""
-    chosen = open_selector(
-        selector, judge=judge, default=default, margin=margin, template=template, pass_agreed=pass_agreed, cache=cache
-    )
-    return Run(Select(chosen, default, lineages), as_dataset(data), ray)
+    return Run(Select(open_selector(selector, **options), options.get("default"), lineages), as_dataset(data), ray)
 
 
 def score(

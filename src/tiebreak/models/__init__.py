@@ -9,7 +9,8 @@ ModelLike = str | Model | Callable[..., str]
 
 def open_model(model: ModelLike) -> Model:
     """The model that a MODEL argument names. Its weights are not loaded until they are needed."""
-    from tiebreak.models.function import FunctionModel, import_function
+    from tiebreak.importing import import_function
+    from tiebreak.models.function import FunctionModel
     from tiebreak.models.spec import EndpointSpec, is_endpoint
 
     if isinstance(model, Model):
@@ -20,11 +21,11 @@ def open_model(model: ModelLike) -> Model:
     if model.startswith("python:"):
         return FunctionModel(import_function(model.removeprefix("python:")))
     if is_endpoint(model):
-        from tiebreak.models.ollama import Ollama
-        from tiebreak.models.remote import Endpoint
+        from tiebreak.models.remote.endpoint import Endpoint
+        from tiebreak.models.remote.ollama import Ollama
 
         spec = EndpointSpec.parse(model)
         return Ollama(spec) if spec.is_ollama else Endpoint(spec)
-    from tiebreak.models.local import LocalModel
+    from tiebreak.models.local.model import LocalModel
 
     return LocalModel(model)

@@ -13,11 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from tiebreak.errors import TiebreakError
 from tiebreak.models.protocol import Failure
+from tiebreak.options import CacheLike
 from tiebreak.records.digest import digest
 
 Item = TypeVar("Item")
-CacheLike = str | Path | bool | None
-"""A folder; None or True for the default one; False for no cache."""
 
 
 def default_folder() -> Path:

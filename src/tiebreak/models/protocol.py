@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from tiebreak.errors import InputError, ModelError
+from tiebreak.usage import Usage
 
 Chat = list[dict[str, Any]]
 Exchange = tuple[Chat, str]
@@ -44,7 +45,7 @@ class Decoding:
 
 
 @dataclass(frozen=True)
-class Reply:
+class Completion:
     text: str
     finish_reason: str | None
     prompt_tokens: int | None = None
@@ -52,14 +53,7 @@ class Reply:
     seconds: float | None = None
     """The request's time; in a local batch, an equal share of the batch's."""
     tool_calls: list[dict[str, Any]] | None = None
-
-
-@dataclass
-class Usage:
-    """Work actually done; cached results cost nothing."""
-
-    calls: int = 0
-    tokens: int = 0
+    reasoning: str | None = None
 
 
 @dataclass(eq=False)
@@ -77,7 +71,9 @@ class Model(ABC):
         """Changes when the weights do, as far as can be known. Never holds a key."""
 
     @abstractmethod
-    def generate(self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int]) -> list[Reply | Failure]: ...
+    def generate(
+        self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int]
+    ) -> list[Completion | Failure]: ...
 
     def log_odds(self, chats: Sequence[Chat]) -> list[LogOdds | Failure]:
         raise ModelError(f"{self.name} gives no token probabilities, so it cannot judge")

@@ -44,9 +44,12 @@ class Candidate(BaseModel):
     text: str
     correct: Annotated[bool | None, BeforeValidator(parse_label)] = None
     """None means not graded, which is not the same as wrong."""
+    quality: float | None = None
+    """A label that is a number, higher being better: a rating, a metric, or 1, 0 and 0.5 for a preference."""
     scores: dict[str, float | None] = Field(default_factory=dict)
     finish_reason: str | None = None
     tool_calls: list[dict[str, Any]] | None = None
+    reasoning: str | None = None
 
     @field_validator("scores", mode="wrap")
     @classmethod
@@ -65,6 +68,8 @@ class Record(BaseModel):
     id: str | int | None = None
     prompt: Prompt
     draft: str | None = None
+    tools: list[dict[str, Any]] | None = None
+    response_format: dict[str, Any] | None = None
     source: Name | None = None
     domain: Name | None = None
     assessor: str | None = None
@@ -123,6 +128,8 @@ class Pick(BaseModel):
     lineage: str | None
     """None only when the row had no candidate to pick."""
     text: str | None
+    answer: str | None = None
+    """The final answer that was read from the text."""
     reason: Reason
     p_correct: float | None = None
     risk: float | None = None

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tiebreak.answers.question import Question
 from tiebreak.records.record import Reason
-from tiebreak.selection.question import Question
 
 TIE = 1e-9
 
@@ -21,7 +21,7 @@ class Policy:
         return self.strength.index(lineage) if lineage in self.strength else len(self.strength)
 
     def default(self, question: Question) -> int:
-        return min(range(len(question.answers)), key=lambda place: self.rank(question.answers[place].lineage))
+        return min(range(len(question.replies)), key=lambda place: self.rank(question.replies[place].lineage))
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Decision:
 
 def settle(question: Question, policy: Policy) -> Decision | None:
     """The pick for a row that needs no scores, if this is one."""
-    answers = question.answers
+    answers = question.replies
     if all(answer.content == answers[0].content for answer in answers):
         reason: Reason = "unanimous"
     elif policy.pass_agreed and question.keys[0] is not None and len(set(question.keys)) == 1:
@@ -90,13 +90,13 @@ def _choose(question: Question, evidence: Evidence, policy: Policy) -> tuple[int
 
 def _eligible(question: Question) -> list[int]:
     """An empty or cut-off candidate is considered only when all are."""
-    complete = [place for place, answer in enumerate(question.answers) if answer.is_complete]
-    return complete or list(range(len(question.answers)))
+    complete = [place for place, answer in enumerate(question.replies) if answer.is_complete]
+    return complete or list(range(len(question.replies)))
 
 
 def _preferred(question: Question, policy: Policy, places: list[int]) -> int:
     """The default, else the strongest lineage's. Names and texts settle the rest, so that order cannot."""
     if (default := policy.default(question)) in places:
         return default
-    answers = question.answers
+    answers = question.replies
     return min(places, key=lambda i: (policy.rank(answers[i].lineage), answers[i].content, answers[i].lineage))

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from tiebreak.answers.question import Question
 from tiebreak.errors import InputError, ModelError
 from tiebreak.models import ModelLike, open_model
-from tiebreak.models.cache import Cache, CacheLike
-from tiebreak.models.protocol import Chat, Failure, LogOdds, Usage
+from tiebreak.models.cache import Cache
+from tiebreak.models.protocol import Chat, Failure, LogOdds
+from tiebreak.options import CacheLike
 from tiebreak.records.digest import digest
 from tiebreak.selection.commit import Evidence, Policy
-from tiebreak.selection.question import Question
 from tiebreak.selection.selector import Selector
+from tiebreak.usage import Usage
 
 DEFAULT_MARGIN = 1.0
 """In log-odds. The scores of a judge that knows nothing seldom differ by this much."""
@@ -86,14 +88,14 @@ class Judge(Selector):
     def score(self, questions: Sequence[Question]) -> list[list[LogOdds | Failure]]:
         """Half the difference between the two askings, so a fixed liking for a letter cancels."""
         items = [
-            (question.text, question.draft, answer.content) for question in questions for answer in question.answers
+            (question.text, question.draft, answer.content) for question in questions for answer in question.replies
         ]
         scope = digest("judge", self.model.fingerprint, self.template or DRAFT_TEMPLATE)
         rows = iter(self.cache.vectors(scope, items, self._ask))
         return [
             [
                 row if isinstance(row, Failure) else LogOdds(float(row[0]), float(row[1]), bool(row[2]))
-                for _, row in zip(question.answers, rows, strict=False)
+                for _, row in zip(question.replies, rows, strict=False)
             ]
             for question in questions
         ]

@@ -1,16 +1,16 @@
 """What every selector shares: rows that need no scores pass through, and the rest go to the commit rule."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
 
+from tiebreak.answers.question import Question
 from tiebreak.errors import InputError
-from tiebreak.models.protocol import Failure, Usage
+from tiebreak.models.protocol import Failure
 from tiebreak.records.digest import digest
 from tiebreak.records.record import Pick, Record
 from tiebreak.selection.commit import Decision, Evidence, Policy, commit, settle
-from tiebreak.selection.question import Question
+from tiebreak.usage import Usage
 
 
 class Selector(ABC):
@@ -88,7 +88,7 @@ class Selector(ABC):
 
 def failed(question: Question, failure: Failure, policy: Policy) -> Decision:
     return Decision(
-        policy.default(question), failure.reason, scores=[None] * len(question.answers), detail=failure.detail
+        policy.default(question), failure.reason, scores=[None] * len(question.replies), detail=failure.detail
     )
 
 
@@ -106,17 +106,3 @@ def as_pick(record: Record, decision: Decision) -> Pick:
         scores=list(decision.scores),
         detail=decision.detail,
     )
-
-
-class Vote(Selector):
-    """Each complete candidate is one vote for its final answer."""
-
-    def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
-        return [count_votes(question) for question in questions]
-
-
-def count_votes(question: Question) -> Evidence:
-    ballots = [key if answer.is_complete else None for key, answer in zip(question.keys, question.answers, strict=True)]
-    votes = Counter(key for key in ballots if key is not None)
-    scores = [None if key is None else float(votes[key]) for key in ballots]
-    return Evidence(scores, abstain=None if votes else "no candidate gives a final answer")

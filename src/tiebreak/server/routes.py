@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tiebreak.errors import InputError
-from tiebreak.records.containers import parse_json
-from tiebreak.records.reading import parse_record
-from tiebreak.records.writing import json_line
+from tiebreak.records.io.containers import parse_json
+from tiebreak.records.io.reading import parse_record
+from tiebreak.records.io.writing import json_line
 from tiebreak.server import streaming
 from tiebreak.server.errors import ApiError
 from tiebreak.server.guard import error_response

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tiebreak.answers.question import Question
 from tiebreak.errors import InputError, first_line
 from tiebreak.models.protocol import Failure, Model
 from tiebreak.progress import log
+from tiebreak.records.io.writing import json_line
 from tiebreak.records.record import Candidate, Pick, Record, content_text
-from tiebreak.records.writing import json_line
 from tiebreak.selection.commit import Decision
-from tiebreak.selection.question import Question
 from tiebreak.selection.selector import Selector, as_pick, failed
 from tiebreak.server.batching import Batcher
 from tiebreak.server.errors import ApiError

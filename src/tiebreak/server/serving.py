@@ -4,14 +4,14 @@ import os
 import socket
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from tiebreak.errors import InputError, require_extra
 from tiebreak.models import ModelLike, open_model
-from tiebreak.models.cache import CacheLike
+from tiebreak.options import Choosing
 from tiebreak.progress import log as logger
-from tiebreak.records.reading import PathLike
-from tiebreak.selection.opening import SelectorLike, open_selector
+from tiebreak.ranker.opening import SelectorLike, open_selector
+from tiebreak.records.io.reading import PathLike
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -24,16 +24,12 @@ def create_app(
     lineages: Mapping[str, ModelLike] | None = None,
     selector: SelectorLike | None = None,
     *,
-    judge: ModelLike | None = None,
-    default: str | None = None,
-    margin: float | None = None,
-    template: str | None = None,
     frugal: bool = False,
     timeout: float = 120,
     max_requests: int = 256,
     max_bytes: int = 16 << 20,
     log: PathLike | None = None,
-    cache: CacheLike = False,
+    **options: Unpack[Choosing],
 ) -> "FastAPI":
     """The ASGI app, with its models loaded. It asks clients for the key in `TIEBREAK_API_KEY`, if that is set."""
     require_extra("serve", *_MODULES)
@@ -41,11 +37,12 @@ def create_app(
     from tiebreak.server.routes import build_app
     from tiebreak.server.service import Service
 
-    if lineages and default and default not in lineages:
+    if lineages and (default := options.get("default")) and default not in lineages:
         raise InputError(f"--default {default} is not among the lineages {', '.join(lineages)}")
     if not timeout > 0:
         raise InputError("--timeout must be above 0 seconds")
-    chosen = open_selector(selector, judge=judge, default=default, margin=margin, template=template, cache=cache)
+    options.setdefault("cache", False)  # Traffic leaves nothing on disk unless asked to.
+    chosen = open_selector(selector, **options)
     models = {name: open_model(model) for name, model in (lineages or {}).items()}
     service = Service(chosen, models, frugal=frugal, timeout=timeout, traffic=Path(log) if log else None)
     app = build_app(service)

@@ -7,9 +7,9 @@ from typing import Any
 import openai
 
 from tiebreak.errors import InputError
-from tiebreak.models.ollama import Ollama
-from tiebreak.models.protocol import Chat, Decoding, Failure, Model, Reply
-from tiebreak.models.remote import Endpoint
+from tiebreak.models.protocol import Chat, Completion, Decoding, Failure, Model
+from tiebreak.models.remote.endpoint import Endpoint
+from tiebreak.models.remote.ollama import Ollama
 from tiebreak.records.record import content_text
 from tiebreak.server.batching import Batcher
 
@@ -62,12 +62,12 @@ class _Remote:
 class _Local:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._batcher: Batcher[tuple[Chat, Decoding, int], Reply | Failure] = Batcher(self._generate, 32)
+        self._batcher: Batcher[tuple[Chat, Decoding, int], Completion | Failure] = Batcher(self._generate, 32)
         if model.is_local:
             model.generate([[{"role": "user", "content": "Hello"}]], Decoding(max_tokens=1), [0])
 
-    def _generate(self, requests: list[tuple[Chat, Decoding, int]]) -> list[Reply | Failure]:
-        replies: dict[int, Reply | Failure] = {}
+    def _generate(self, requests: list[tuple[Chat, Decoding, int]]) -> list[Completion | Failure]:
+        replies: dict[int, Completion | Failure] = {}
         for decoding in {decoding for _, decoding, _ in requests}:
             alike = [place for place, request in enumerate(requests) if request[1] == decoding]
             chats, seeds = [requests[place][0] for place in alike], [requests[place][2] for place in alike]

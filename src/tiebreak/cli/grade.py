@@ -1,0 +1,30 @@
+"""The `grade` command."""
+
+from typing import Annotated
+
+from typer import Option, echo
+
+import tiebreak
+from tiebreak.cli import arguments as a
+
+
+def grade(
+    files: a.Files,
+    output: a.Output = None,
+    assessor: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="math, choice, text, exact, literal, code or module:function. Else the row's own.",
+        ),
+    ] = None,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="The time limit for one answer.")] = 10,
+    lineages: Annotated[str | None, Option(metavar="A,B", help="Grade these lineages only.")] = None,
+    column: a.Columns = None,
+    ray: a.Ray = None,
+) -> None:
+    """Add `correct`, from gold answers or tests."""
+    run = tiebreak.grade(
+        a.dataset(files, column), assessor=assessor, timeout=timeout, lineages=a.names(lineages), ray=ray
+    )
+    echo(run.write(output), err=True)

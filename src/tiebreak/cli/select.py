@@ -1,0 +1,42 @@
+"""The `select` and `score` commands."""
+
+from typing import Annotated, Any
+
+from typer import Option, echo
+
+import tiebreak
+from tiebreak import options as shared
+from tiebreak.cli import arguments as a
+
+
+@a.taking(shared.Choosing)
+def select(
+    files: a.Files,
+    output: a.Output = None,
+    selector: a.SavedSelector = None,
+    lineages: a.Lineages = None,
+    column: a.Columns = None,
+    ray: a.Ray = None,
+    **options: Any,
+) -> None:
+    """Pick one whole answer a question.
+
+    With no selector and no judge, equivalent final answers vote. The output may be .jsonl, .csv, .tsv or .parquet.
+    """
+    run = tiebreak.select(a.dataset(files, column), selector, lineages=a.names(lineages), ray=ray, **options)
+    echo(run.write(output), err=True)
+
+
+@a.taking(shared.Evidence)
+def score(
+    files: a.Files,
+    output: a.Output = None,
+    name: Annotated[str, Option(help="The score's name, to keep several judges apart.")] = "judge",
+    lineages: Annotated[str | None, Option(metavar="A,B", help="Score these lineages only.")] = None,
+    column: a.Columns = None,
+    ray: a.Ray = None,
+    **options: Any,
+) -> None:
+    """Add scores.judge to every candidate."""
+    run = tiebreak.score(a.dataset(files, column), name=name, lineages=a.names(lineages), ray=ray, **options)
+    echo(run.write(output), err=True)

@@ -1,0 +1,1 @@
+"""Cross-validation, baselines, statistics and the verdict."""

@@ -1,0 +1,92 @@
+"""Controls: does the gain depend on reading the question, and would one model with the same budget do as well?"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tiebreak.answers.question import Question
+from tiebreak.evaluation.baselines import decide_all, solved
+from tiebreak.evaluation.results import Causality, Cost, SameBudget, Spending
+from tiebreak.evaluation.scoring import Scoreboard
+from tiebreak.evaluation.statistics import compare
+from tiebreak.records.record import Candidate
+from tiebreak.selection.commit import Decision
+from tiebreak.selection.selector import Selector
+from tiebreak.selection.vote import Vote
+
+Assignment = Sequence[tuple[Selector, Sequence[int]]]
+"""Each selector, with the rows that it may be tested on."""
+
+
+def decide_assigned(assignment: Assignment, questions: Sequence[Question], task: str) -> list[Decision]:
+    decisions: dict[int, Decision] = {}
+    for selector, indices in assignment:
+        decisions.update(zip(indices, decide_all(selector, [questions[index] for index in indices], task), strict=True))
+    return [decisions[index] for index in sorted(decisions)]
+
+
+def shuffled(questions: Sequence[Question], prompts: Sequence[int], seed: int) -> list[Question]:
+    """Each question gets the prompt and draft of a different one, and keeps its candidates."""
+    donors = dict(zip(prompts, questions, strict=True))
+    ring = np.random.default_rng(seed).permutation(list(donors)).tolist()
+    following = dict(zip(ring, ring[1:] + ring[:1], strict=True))
+    return [
+        replace(donors[following[prompt]], replies=question.replies)
+        for prompt, question in zip(prompts, questions, strict=True)
+    ]
+
+
+def causality(board: Scoreboard, real: Sequence[Decision], scrambled: Sequence[Decision]) -> Causality:
+    gain, left = (board.against_best(solved(board.rows, decisions)) for decisions in (real, scrambled))
+    return Causality(shuffled=left, surviving=left.gain / gain.gain if gain.gain > 0 else None)
+
+
+def cost(board: Scoreboard, selection: Spending, one_of_each: Mapping[int, Decision]) -> Cost:
+    made: dict[str, list[Candidate]] = {name: [] for name in board.lineages}
+    for row in board.rows:
+        for place, name in zip(row.places, row.lineages, strict=True):
+            made[name].append(row.record.candidates[place])
+    generation = {name: _spending(candidates) for name, candidates in made.items()}
+    return Cost(generation=generation, selection=selection, same_budget=_same_budget(board, one_of_each))
+
+
+def _spending(candidates: list[Candidate]) -> Spending:
+    def total(*fields: str) -> float | None:
+        """Unknown unless every candidate recorded it."""
+        values = [(candidate.model_extra or {}).get(field) for candidate in candidates for field in fields]
+        numbers = [value for value in values if isinstance(value, int | float) and np.isfinite(value)]
+        return sum(numbers) if len(numbers) == len(values) else None
+
+    tokens = total("prompt_tokens", "completion_tokens")
+    return Spending(calls=len(candidates), tokens=None if tokens is None else int(tokens), seconds=total("seconds"))
+
+
+def _one_of_each(question: Question) -> tuple[int, ...]:
+    lineages = [answer.lineage for answer in question.replies]
+    return tuple(map(lineages.index, dict.fromkeys(lineages)))
+
+
+def decide_one_of_each(assignment: Assignment, questions: Sequence[Question]) -> dict[int, Decision]:
+    """Picks among one answer from each lineage, for the rows where some lineage alone has as many samples."""
+    parts = [question.among(_one_of_each(question)) for question in questions]
+    samples = [max(Counter(answer.lineage for answer in question.replies).values()) for question in questions]
+    usable = {index for index, part in enumerate(parts) if 1 < len(part.replies) <= samples[index]}
+    narrowed = [(selector, [index for index in indices if index in usable]) for selector, indices in assignment]
+    return dict(zip(sorted(usable), decide_assigned(narrowed, parts, "Cost control"), strict=True))
+
+
+def _same_budget(board: Scoreboard, one_of_each: Mapping[int, Decision]) -> SameBudget | None:
+    calls = len(board.lineages)
+    for name in board.lineages:
+        if usable := [index for index in one_of_each if board.rows[index].lineages.count(name) >= calls]:
+            ours, theirs = [], []
+            for index in usable:
+                row = board.rows[index]
+                samples = tuple(place for place, lineage in enumerate(row.lineages) if lineage == name)[:calls]
+                ours.append(row.labels[_one_of_each(row.question)[one_of_each[index].index]])
+                theirs.append(row.labels[samples[Vote(board.policy).decide([row.question.among(samples)])[0].index]])
+            comparison = compare(ours, theirs, board.prompts[usable])
+            return SameBudget(lineage=name, calls=calls, questions=len(usable), comparison=comparison)
+    return None

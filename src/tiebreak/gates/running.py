@@ -1,0 +1,148 @@
+"""`gate run`: checks the hashes, writes down the picks, and only then opens the labels."""
+
+import time
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from tiebreak.answers.question import Question
+from tiebreak.errors import InputError, ModelError
+from tiebreak.evaluation import controls
+from tiebreak.evaluation.baselines import decide_all, solved
+from tiebreak.evaluation.results import Evaluation, Spending
+from tiebreak.evaluation.scoring import Scoreboard
+from tiebreak.gates.conditions import Examiner, Finding
+from tiebreak.gates.freezing import refuse_if_spent, status_of
+from tiebreak.gates.ledger import Ledger, held
+from tiebreak.gates.protocol import Stage
+from tiebreak.gates.sealing import sealed_path
+from tiebreak.gates.workspace import Workspace
+from tiebreak.learning import splits
+from tiebreak.learning.corpus import Corpus
+from tiebreak.options import CacheLike
+from tiebreak.records.digest import file_digest
+from tiebreak.records.io.reading import PathLike
+from tiebreak.records.io.writing import replacing
+from tiebreak.records.record import Record
+from tiebreak.report.page import GatePanel, write_report
+from tiebreak.report.terminal import table
+from tiebreak.selection.commit import Decision
+
+HEADINGS = ("condition", "needed", "got", "")
+
+
+class Picks(BaseModel):
+    """Everything that a stage decides, in the order of its rows, before it sees a label."""
+
+    format_version: int = 1
+    ids: list[str | int | None]
+    selector: list[Decision]
+    rivals: dict[str, list[Decision]]
+    shuffled: list[Decision] | None
+    one_of_each: dict[int, Decision]
+    spending: Spending
+
+
+class StageResult(BaseModel):
+    stage: str
+    passed: bool
+    sentence: str
+    findings: list[Finding]
+    evaluation: Evaluation
+    report: Path
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [table([HEADINGS, *(finding.cells for finding in self.findings)]), self.sentence, f"Report: {self.report}"]
+        )
+
+
+def run(protocol: PathLike, *, cache: CacheLike = None) -> StageResult:
+    space = Workspace(protocol, cache)
+    with held(space.folder) as ledger:
+        stage = _next_stage(space, ledger)
+        records, path = space.records(stage), space.results / f"{stage.name}.picks.json"
+        earlier = (
+            []
+            if ledger.find(space.name, "opened", stage=stage.name)
+            else refuse_if_spent(space, ledger, stage, records)
+        )
+        if (picked := ledger.find(space.name, "picked", stage=stage.name)) is None:
+            picks = _pick(space, ledger, stage, records)
+            with replacing(path) as file:
+                file.write(picks.model_dump_json().encode())
+            ledger.append("picked", space.name, stage=stage.name, picks=file_digest(path))
+        elif not path.exists() or picked["picks"] != file_digest(path):
+            raise InputError(f"{path} has changed since the picks were written down; restore it")
+        if not ledger.find(space.name, "opened", stage=stage.name):
+            questions = sorted({record.question_key() for record in records})
+            ledger.append("opened", space.name, stage=stage.name, opened_before_by=earlier, questions=questions)
+        result = _examine(space, ledger, stage, records, Picks.model_validate_json(path.read_bytes()))
+        findings = [finding.model_dump() for finding in result.findings]
+        ledger.append("result", space.name, stage=stage.name, passed=result.passed, findings=findings)
+    return result
+
+
+def _next_stage(space: Workspace, ledger: Ledger) -> Stage:
+    now = status_of(space, ledger)
+    states = list(now.stages.values())
+    if "not frozen" in states:
+        raise InputError(f"{space.name} is not frozen; run `tiebreak gate freeze {space.path}` first")
+    if missed := ledger.find(space.name, "result", passed=False):
+        raise InputError(f"{space.name} missed at stage {missed['stage']} and is closed; the result stands")
+    if now.changed:
+        raise InputError(f"{', '.join(now.changed)} changed since the freeze; restore what was frozen")
+    if set(states) == {"passed"}:
+        raise InputError(f"every stage of {space.name} has passed; there is nothing left to run")
+    return space.protocol.stages[states.count("passed")]
+
+
+def _pick(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record]) -> Picks:
+    questions = [Question.of(record) for record in records]
+    selector = space.selector(stage.selector, ledger)
+    start = time.monotonic()
+    decisions = decide_all(selector, questions, "Selecting")
+    spending = Spending(calls=selector.usage.calls, tokens=selector.usage.tokens, seconds=time.monotonic() - start)
+    rivals = {name: decide_all(space.selector(name, ledger), questions, name) for name in stage.rivals}
+    scrambled = None
+    if stage.causality:
+        prompts = splits.clusters([record.question_key() for record in records]).tolist()
+        scrambled = decide_all(selector, controls.shuffled(questions, prompts, space.protocol.seed), "Causality")
+    # A server that is down should not spend the stage, unless the protocol has said how many failures it accepts.
+    errors = [d for part in (decisions, scrambled or [], *rivals.values()) for d in part if d.reason == "error"]
+    if errors and not any(condition.measure == "errors" for condition in stage.conditions):
+        raise ModelError(
+            f"{len(errors):,} picks failed ({errors[0].detail}); the labels are still sealed, so run again"
+        )
+    one_of_each = controls.decide_one_of_each([(selector, range(len(questions)))], questions)
+    ids = [record.id for record in records]
+    return Picks(
+        ids=ids, selector=decisions, rivals=rivals, shuffled=scrambled, one_of_each=one_of_each, spending=spending
+    )
+
+
+def _examine(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record], picks: Picks) -> StageResult:
+    protocol, labels = space.protocol, sealed_path(space.file(stage.data))
+    board = Scoreboard(Corpus.read(labels, lineages=protocol.lineages, scores=(), complete=True), protocol.default)
+    if board.questions != [Question.of(record) for record in records]:
+        raise InputError(f"{labels} does not hold the questions of {stage.data}; seal them together")
+    rivals = {name: solved(board.rows, decisions) for name, decisions in picks.rivals.items()}
+    examiner = Examiner(board, picks.selector, rivals, picks.shuffled, protocol.disagreement == "texts")
+    findings = [examiner.check(condition) for condition in stage.conditions]
+    defaults = [board.policy.default(question) for question in board.questions]
+    evaluation = board.evaluation(f"{stage.selector}, as frozen in {space.name}", picks.selector, defaults, rivals)
+    evaluation.cost = controls.cost(board, picks.spending, picks.one_of_each)
+    evaluation.causality = controls.causality(board, picks.selector, picks.shuffled) if picks.shuffled else None
+
+    passed, later = all(finding.passed for finding in findings), protocol.stages[protocol.stages.index(stage) + 1 :]
+    consequence = (
+        f"{space.name} is closed" if not passed else f"stage {later[0].name} is open" if later else "it was the last"
+    )
+    sentence = f"Stage {stage.name} {'passed' if passed else 'missed'}: {consequence}."
+    if earlier := (ledger.find(space.name, "opened", stage=stage.name) or {}).get("opened_before_by"):
+        sentence += f" These labels had already been opened by {', '.join(earlier)}."
+    report = space.results / f"{stage.name}.html"
+    write_report(evaluation, report, GatePanel(passed, sentence, [HEADINGS, *(f.cells for f in findings)], ledger.head))
+    return StageResult(
+        stage=stage.name, passed=passed, sentence=sentence, findings=findings, evaluation=evaluation, report=report
+    )

@@ -1,0 +1,1 @@
+"""`fit`: the corpus, splits and model selection."""

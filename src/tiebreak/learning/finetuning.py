@@ -1,0 +1,101 @@
+"""Trains a critic's backbone, whole or through LoRA. It is seeded, and resumes from its last checkpoint."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch.nn.functional import binary_cross_entropy_with_logits, softplus
+
+from tiebreak.errors import TiebreakError
+from tiebreak.models.local.critic import CriticNetwork
+from tiebreak.progress import log, progress
+from tiebreak.ranker.backbone import Backbone, Pair
+from tiebreak.records.digest import digest
+from tiebreak.records.io.writing import replacing
+
+QUESTIONS_A_STEP = 4
+RATES = {"whole": 5e-5, "lora": 5e-4}
+HEAD_RATE = 1e-3
+SECONDS_BETWEEN_CHECKPOINTS = 30.0
+
+
+@dataclass(frozen=True)
+class Example:
+    pairs: list[Pair]
+    labels: list[bool]
+    weight: float
+    """Its chance of being drawn, relative to the others."""
+
+
+def finetune(backbone: Backbone, examples: Sequence[Example], epochs: float, seed: int, folder: Path | None) -> bytes:
+    """The trained weights, as safetensors. Each step draws from its own seed, so resuming changes nothing."""
+    tune = backbone.settings.tune
+    steps = math.ceil(epochs * len(examples) / QUESTIONS_A_STEP)
+    name = digest(backbone.settings, examples, steps, seed)[:24]
+    checkpoint = folder / "training" / f"{name}.safetensors" if folder else None
+    weights = np.array([example.weight for example in examples])
+    with torch.random.fork_rng(), progress("Training the critic", steps) as advance:
+        torch.manual_seed(seed)
+        network = CriticNetwork(backbone.base, lora=tune == "lora").train()
+        body = [parameter for parameter in network.encoder.parameters() if parameter.requires_grad]
+        optimizer = torch.optim.AdamW([{"params": body}, {"params": list(network.head.parameters())}], fused=True)
+        done = _resume(checkpoint, network, optimizer) if checkpoint and checkpoint.exists() else 0
+        advance(done)
+        saved = time.monotonic()
+        for step in range(done, steps):
+            rng = np.random.default_rng([seed, step])
+            torch.manual_seed(int(rng.integers(1 << 31)))
+            pace = min((step + 1) / (0.1 * steps + 1), (steps - step) / (0.9 * steps), 1)
+            for group, rate in zip(optimizer.param_groups, (RATES[tune], HEAD_RATE), strict=True):
+                group["lr"] = rate * pace
+            for index in rng.choice(len(examples), QUESTIONS_A_STEP, p=weights / weights.sum()):
+                _loss(network, examples[index], rng).backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            if checkpoint and (step + 1 == steps or time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS):
+                _keep(checkpoint, network, optimizer if step + 1 < steps else None, step + 1)
+                saved = time.monotonic()
+            advance(1)
+    return save({name: tensor.detach().cpu() for name, tensor in network.trained().items()})
+
+
+def _loss(network: CriticNetwork, example: Example, rng: np.random.Generator) -> torch.Tensor:
+    """Two of the question's candidates, one right and one wrong where it has both."""
+    order = rng.permutation(len(example.labels)).tolist()
+    other = next((place for place in order if example.labels[place] != example.labels[order[0]]), order[-1])
+    logits = network(network.encoder.windows([example.pairs[order[0]], example.pairs[other]]))
+    labels = torch.tensor([example.labels[order[0]], example.labels[other]], dtype=torch.float32, device=logits.device)
+    sign = labels[0] - labels[1]
+    return binary_cross_entropy_with_logits(logits, labels) / 2 + sign.abs() * softplus(-sign * (logits[0] - logits[1]))
+
+
+def _keep(path: Path, network: CriticNetwork, optimizer: torch.optim.Optimizer | None, step: int) -> None:
+    tensors = {f"weights/{name}": tensor for name, tensor in network.trained().items()} | {"step": torch.tensor(step)}
+    for index, state in optimizer.state_dict()["state"].items() if optimizer else ():
+        tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items()}
+    with replacing(path) as file:
+        file.write(save({name: tensor.detach().cpu() for name, tensor in tensors.items()}))
+
+
+def _resume(path: Path, network: CriticNetwork, optimizer: torch.optim.Optimizer) -> int:
+    try:
+        tensors = load_file(path)
+    except SafetensorError:
+        raise TiebreakError(f"{path} is damaged; delete it to train again") from None
+    network.restore(
+        {name.removeprefix("weights/"): tensor for name, tensor in tensors.items() if name.startswith("weights/")}
+    )
+    state: dict[int, dict[str, torch.Tensor]] = {}
+    for name, tensor in tensors.items():
+        if name.startswith("optimizer/"):
+            state.setdefault(int(name.split("/")[1]), {})[name.split("/")[2]] = tensor
+    optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})
+    log.info("Resuming the critic's training at step %d", int(tensors["step"]))
+    return int(tensors["step"])

@@ -1,0 +1,1 @@
+"""From signals to calibrated scores, with fit beside predict, and the stored format."""

@@ -1,0 +1,1 @@
+"""The files that records and picks are read from and written to."""

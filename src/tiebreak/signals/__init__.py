@@ -1,0 +1,1 @@
+"""Evidence about candidates, one file a kind. Nothing here can see a label."""
