@@ -4,10 +4,20 @@ import contextlib
 import json
 import math
 import unicodedata
-from collections.abc import Collection
-from typing import Annotated, Any, Literal
+from collections.abc import Collection, Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictFloat,
+    StrictInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from tiebreak.errors import InputError
 from tiebreak.records.digest import digest
@@ -16,6 +26,7 @@ MOST_CANDIDATES = 1024
 TRUE_WORDS = {"true", "t", "yes", "y", "1", "1.0", "1,0", "correct", "pass", "passed"}
 FALSE_WORDS = {"false", "f", "no", "n", "0", "0.0", "0,0", "incorrect", "wrong", "fail", "failed"}
 MISSING_WORDS = {"", "null", "none", "nan", "na", "n/a"}
+_OPTIONAL = {"tool_calls", "detail", "needs_review", "why"}
 
 Prompt = str | list[dict[str, Any]]
 Reason = Literal["unanimous", "agreed", "chosen", "fallback", "too_long", "error"]
@@ -37,14 +48,35 @@ def _name(value: Any) -> Any:
 Name = Annotated[str, BeforeValidator(_name)]
 
 
-class Candidate(BaseModel):
+class _Stored(BaseModel):
+    """Unknown fields are kept, and written back out."""
+
     model_config = ConfigDict(extra="allow")
+    open_fields: ClassVar[tuple[str, ...]]
+    """Version 1 lets these hold anything. A value of another type reads as None, and is kept as an unknown field."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_misfits(cls, data: Any, validate: Any) -> Self:
+        try:
+            return validate(data)
+        except ValidationError as error:
+            failed = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
+            if not (misfits := {name: data[name] for name in cls.open_fields if name in failed}):
+                raise
+        model = validate({name: value for name, value in data.items() if name not in misfits})
+        model.model_extra.update(misfits)
+        return model
+
+
+class Candidate(_Stored):
+    open_fields = ("quality", "reasoning")
 
     lineage: Name | None = None
     text: str
     correct: Annotated[bool | None, BeforeValidator(parse_label)] = None
     """None means not graded, which is not the same as wrong."""
-    quality: float | None = None
+    quality: StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)] | None = None
     """A label that is a number, higher being better: a rating, a metric, or 1, 0 and 0.5 for a preference."""
     scores: dict[str, float | None] = Field(default_factory=dict)
     finish_reason: str | None = None
@@ -58,10 +90,8 @@ class Candidate(BaseModel):
         return {name: score if score is not None and math.isfinite(score) else None for name, score in scores.items()}
 
 
-class Record(BaseModel):
-    """Unknown fields are kept, here and on candidates, and written back out."""
-
-    model_config = ConfigDict(extra="allow")
+class Record(_Stored):
+    open_fields = ("tools", "response_format")
 
     tiebreak_format: Literal[1] = 1
     """The version of this format. A row that does not say is version 1."""
@@ -123,7 +153,11 @@ class Record(BaseModel):
         return self.model_copy(update={"candidates": candidates})
 
 
-class Pick(BaseModel):
+class Pick(BaseModel, Mapping[str, Any]):
+    """Also a mapping, so that a list of picks makes a table. Unknown fields are the user's own columns."""
+
+    model_config = ConfigDict(extra="allow")
+
     id: str | int | None
     lineage: str | None
     """None only when the row had no candidate to pick."""
@@ -140,9 +174,23 @@ class Pick(BaseModel):
     tool_calls: list[dict[str, Any]] | None = None
     detail: str | None = None
     """Why the default was kept, what failed, or what was missing."""
+    needs_review: bool | None = None
+    """Whether `--min-accuracy` sets the pick aside."""
+    why: list[str] | None = None
+    """The evidence that weighed most."""
 
     def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(exclude={name for name in ("tool_calls", "detail") if getattr(self, name) is None})
+        fields = {name: value for name, value in self.__dict__.items() if value is not None or name not in _OPTIONAL}
+        return fields | (self.model_extra or {})
+
+    def __getitem__(self, name: str) -> Any:
+        return self.to_dict()[name]
+
+    def __iter__(self) -> Iterator[str]:  # type: ignore[override]
+        return iter(self.to_dict())
+
+    def __len__(self) -> int:
+        return len(self.to_dict())
 
 
 def explain(error: ValidationError) -> str:
