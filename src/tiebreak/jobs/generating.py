@@ -141,7 +141,7 @@ class Generate(Task[Record]):
                 if isinstance(reply, Failure):
                     row.generation_errors.append({"lineage": name, **asdict(reply)})
                 else:
-                    known = {key: value for key, value in asdict(reply).items() if value is not None}
+                    known = {key: value for key, value in asdict(reply).items() if value not in (None, ())}
                     row.candidates.append(Candidate(lineage=name, **known))
 
     def unfinished(self, result: Record, record: Record) -> Record | None:

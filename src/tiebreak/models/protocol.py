@@ -1,9 +1,9 @@
 """What every model offers, whether it runs in this process or behind an endpoint."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from tiebreak.errors import InputError, ModelError
 from tiebreak.usage import Usage
@@ -11,8 +11,16 @@ from tiebreak.usage import Usage
 Chat = list[dict[str, Any]]
 Exchange = tuple[Chat, str]
 """A conversation and one reply to it."""
+Fields = dict[str, Any]
+"""What goes with one conversation, named as in OpenAI's chat request: `tools`, `response_format` and the like."""
+Thinking = Literal["off", "on", "auto", "low", "medium", "high"]
+"""`auto` leaves it to the model. An effort means `on` to a model that has no levels."""
 
 LABEL_SPELLINGS = (("A", "B"), (" A", " B"))
+
+
+class NoLogOdds(ModelError):
+    """The model works, but gives no probabilities for a one-letter reply. It may still write a verdict."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +46,20 @@ class Decoding:
     top_p: float = 1.0
     max_tokens: int = 1024
     seed: int = 0
+    thinking: Thinking = "off"
+    """A model's own `thinking` option comes before this."""
+    logprobs: bool = False
+    """Whether to keep the log-probability of each token of a reply."""
 
     def __post_init__(self) -> None:
         if not (self.temperature >= 0 and 0 < self.top_p <= 1 and self.max_tokens > 0):
             raise InputError("decoding needs a temperature of 0 or more, top-p in (0, 1] and max tokens above 0")
+        if self.thinking not in get_args(Thinking):
+            raise InputError(f"thinking must be one of {', '.join(get_args(Thinking))}")
+
+    def token_limit(self, *, thinks: bool) -> int:
+        """For a model that must have a limit."""
+        return self.max_tokens or (32768 if thinks else 1024)
 
 
 @dataclass(frozen=True)
@@ -54,6 +72,12 @@ class Completion:
     """The request's time; in a local batch, an equal share of the batch's."""
     tool_calls: list[dict[str, Any]] | None = None
     reasoning: str | None = None
+    """What the model thought first. It is never part of `text`."""
+    logprobs: list[float] | None = None
+    sent: Fields | None = None
+    """The settings that the model was really given, where those may differ from the decoding."""
+    left_out: Sequence[str] = ()
+    """The names of the settings that were asked for, and that it would not take."""
 
 
 @dataclass(eq=False)
@@ -70,13 +94,28 @@ class Model(ABC):
     def fingerprint(self) -> str:
         """Changes when the weights do, as far as can be known. Never holds a key."""
 
+    @property
+    def revision(self) -> str | None:
+        """The name that an endpoint's last reply gave its model, which often holds a date."""
+        return None
+
+    def takes(self, names: Collection[str]) -> set[str]:
+        """Those of these fields that `generate` can be given. `media` stands for images and other parts of messages."""
+        return set()
+
     @abstractmethod
     def generate(
-        self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int]
-    ) -> list[Completion | Failure]: ...
+        self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int], fields: Sequence[Fields] | None = None
+    ) -> list[Completion | Failure]:
+        """`fields` has an entry for each chat, holding only what the model `takes`."""
 
     def log_odds(self, chats: Sequence[Chat]) -> list[LogOdds | Failure]:
-        raise ModelError(f"{self.name} gives no token probabilities, so it cannot judge")
+        """Raises `NoLogOdds` if the model has none to give. A request that merely fails is a `Failure`."""
+        raise NoLogOdds(f"{self.name} gives no token probabilities, so it cannot judge by them")
+
+    def reward(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
+        """A sequence classifier's raw score for each reply, higher being better. Too long a text fails, uncut."""
+        raise ModelError(f"{self.name} is not a reward model; use a sequence classifier, here or on vLLM or SGLang")
 
     def loss(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
         """The mean teacher-forced loss of each reply, in nats a token."""

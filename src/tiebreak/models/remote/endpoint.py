@@ -187,7 +187,13 @@ class Endpoint(Model):
         if tokens_read and tokens_read < 0.8 * words - 200:
             raise RequestFailed(f"the prompt was too long and was cut: {tokens_read:,} tokens read of {words:,} words")
 
-    def generate(self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int]) -> list[Completion | Failure]:
+    def generate(
+        self,
+        chats: Sequence[Chat],
+        decoding: Decoding,
+        seeds: Sequence[int],
+        fields: Sequence[dict[str, Any]] | None = None,
+    ) -> list[Completion | Failure]:
         """One request a sample, since many servers refuse `n`."""
         requests = list(zip(chats, seeds, strict=True))
         return self._each(lambda request: self._complete(request[0], decoding, request[1])[0], requests)
