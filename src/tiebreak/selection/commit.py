@@ -33,6 +33,8 @@ class Evidence:
     abstain: str | None = None
     """Why these scores are too weak to act on."""
     detail: str | None = None
+    remarks: tuple[str, ...] = ()
+    """What was missing on this row, for the summary to count."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Decision:
     risk: float | None = None
     scores: Sequence[float | None] = field(default_factory=tuple)
     detail: str | None = None
+    remarks: tuple[str, ...] = ()
 
 
 def settle(question: Question, policy: Policy) -> Decision | None:
@@ -65,7 +68,8 @@ def commit(question: Question, evidence: Evidence, policy: Policy) -> Decision:
         None if evidence.p_correct is None else evidence.p_correct[index],
         evidence.risk,
         evidence.scores,
-        "; ".join(filter(None, (detail, evidence.detail))) or None,
+        "; ".join(filter(None, (detail, evidence.detail, *evidence.remarks))) or None,
+        evidence.remarks,
     )
 
 
