@@ -39,6 +39,21 @@ def test_a_killed_worker_loses_and_repeats_nothing(cluster, tmp_path):
     assert Path(marker).exists()
 
 
+def test_a_row_that_always_kills_its_worker_is_named(cluster):
+    def lineage(messages):
+        if messages[0]["content"] == "2":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return "fine"
+
+    with pytest.raises(tiebreak.TiebreakError, match=r"row 3 \(id 'q2'\) killed a Ray worker 3 times"):
+        list(tiebreak.generate([{"id": f"q{n}", "prompt": str(n)} for n in range(5)], {"f": lineage}, ray=cluster))
+
+
+def test_a_client_address_is_refused_with_the_remedy():
+    with pytest.raises(tiebreak.InputError, match="--ray auto"):
+        tiebreak.select(make_board(1), ray="ray://127.0.0.1:10001")
+
+
 def test_grade_and_score_give_the_local_rows(cluster, upstream, tmp_path):
     rows, judge = make_board(130), upstream(judging(lambda _, text: len(text) / 100)).url
     assert list(tiebreak.grade(rows, ray=cluster)) == list(tiebreak.grade(rows))

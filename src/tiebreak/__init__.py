@@ -68,3 +68,6 @@ if not TYPE_CHECKING:
             if name in names:
                 return getattr(import_module(f"tiebreak.{module}"), name)
         raise AttributeError(f"module 'tiebreak' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

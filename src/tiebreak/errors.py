@@ -1,6 +1,8 @@
 """The errors that users see. The CLI prints their message as one line and exits 2."""
 
+from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 
 
 class TiebreakError(Exception):
@@ -19,6 +21,13 @@ def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             raise TiebreakError(f"{module} is not installed; in your clone of tiebreak run: pip install '.[{extra}]'")
+
+
+def require_package(name: str) -> ModuleType:
+    """A library that tiebreak hands results to, and does not depend on."""
+    if find_spec(name) is None:
+        raise TiebreakError(f"{name} is not installed; run: pip install {name}")
+    return import_module(name)
 
 
 def first_line(error: BaseException) -> str:

@@ -24,11 +24,14 @@ class Journal:
         with self._database:
             self._database.executemany("INSERT OR REPLACE INTO finished VALUES (?, ?)", results.items())
 
+    def clear(self) -> None:
+        with self._database:
+            self._database.execute("DELETE FROM finished")
+
 
 @contextmanager
 def open_journal(path: Path, settings: dict[str, Any]) -> Iterator[Journal]:
     """Deleted on success. Refuses to go on from rows that were made under other settings."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     settings = json.loads(json.dumps({"version": VERSION, **settings}))
     is_needed = True
     try:
@@ -51,12 +54,7 @@ def open_journal(path: Path, settings: dict[str, Any]) -> Iterator[Journal]:
                 is_needed = bool(database.execute(rows).fetchone()[0])
                 raise
     except sqlite3.DatabaseError as error:
-        remedy = (
-            "another run is writing this output"
-            if "locked" in str(error)
-            else "free some space, or delete it if damaged"
-        )
-        raise TiebreakError(f"{path}: {error}; {remedy}") from None
+        raise TiebreakError(f"{path}: {error}; free some space, or delete it if damaged") from None
     finally:
         if not is_needed:
             path.unlink(missing_ok=True)

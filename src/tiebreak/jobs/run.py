@@ -3,20 +3,26 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from pydantic import BaseModel
 from pydantic_core import from_json
 
-from tiebreak.errors import InputError, ModelError
+from tiebreak.errors import InputError, ModelError, TiebreakError, require_package
 from tiebreak.jobs.journal import Journal, open_journal
 from tiebreak.progress import progress
 from tiebreak.records.digest import digest
+from tiebreak.records.io import writing
+from tiebreak.records.io.overwriting import claimed, is_stream, protect_inputs
 from tiebreak.records.io.reading import Dataset, PathLike
-from tiebreak.records.io.writing import batched, check_output, json_line, write
-from tiebreak.records.record import Pick, Record
+from tiebreak.records.io.tabular import BATCH_BYTES, arrow_table, json_line
+from tiebreak.records.record import MOST_CANDIDATES, Pick, Record
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Result = TypeVar("Result", Record, Pick)
 MOST_DETAILS = 5
@@ -60,6 +66,8 @@ class Task(ABC, Generic[Result]):
     """The work is slow, and no cache keeps it."""
     named_lineages: Sequence[str] = ()
     """Lineages that the user named, which must turn up."""
+    inputs: Sequence[PathLike] = ()
+    """Files and folders that it reads besides the data, which no output may replace."""
 
     @abstractmethod
     def __call__(self, records: list[Record]) -> list[Result]: ...
@@ -85,9 +93,14 @@ class Task(ABC, Generic[Result]):
 
 
 class Run(Generic[Result]):
-    """A job that runs as it is iterated or written. `summary` is complete once it has ended."""
+    """A job that runs as it is iterated, written or converted. `summary` is complete once it has ended."""
 
     def __init__(self, task: Task[Result], dataset: Dataset, ray: str | None = None) -> None:
+        if ray and "://" in ray:
+            raise InputError(
+                f"Ray Data does not work over {ray.partition('://')[0]}://; run this on the cluster with --ray auto, "
+                "as in: ray job submit -- tiebreak ... --ray auto"
+            )
         self.task: Task[Result] = task
         self.dataset, self.ray = dataset, ray
         self.summary = Summary()
@@ -97,28 +110,57 @@ class Run(Generic[Result]):
 
     def write(self, output: PathLike | None = None) -> Summary:
         """Stream the results to a file, or to standard output. After a kill, the same call resumes."""
-        check_output(output, picks=self.task.result is Pick)
-        is_file = output not in (None, "-") and (Path(output or "").is_file() or not Path(output or "").exists())
-        resumable = is_file and (self.task.worth_resuming or self.ray)
-        with open_journal(Path(f"{output}.resume"), self.task.settings()) if resumable else nullcontext() as journal:
-            write(self._results(journal), output)
+        writing.check_output(output, picks=self.task.result is Pick)
+        in_place = self.task.result is Record and writing.is_rewrite(output, self.dataset)
+        protect_inputs(output, None if in_place else self.dataset, *self.task.inputs)
+
+        def rows(journal: Journal | None) -> Iterator[dict[str, Any]]:
+            before = writing.version(output)
+            yield from (result.to_dict() for result in self._results(journal))
+            if in_place and writing.version(output) != before:
+                raise InputError(f"{output} changed while it was being read, so it was left alone; run this again")
+
+        with claimed(output), ExitStack() as stack:
+            journal = None
+            if not is_stream(output) and (self.task.worth_resuming or self.ray):
+                journal = stack.enter_context(open_journal(Path(f"{output}.resume"), self.task.settings()))
+            writing.write_rows(rows(journal), output)
         return self.summary
+
+    def to_arrow(self) -> "pa.Table":
+        """A row a question. Like each conversion, this runs the job."""
+        require_package("pyarrow")
+        return arrow_table([result.to_dict() for result in self])
+
+    def to_pandas(self) -> Any:
+        return require_package("pandas").DataFrame([result.to_dict() for result in self])
+
+    def to_polars(self) -> Any:
+        return require_package("polars").from_arrow(self.to_arrow())
+
+    def to_dataset(self) -> Any:
+        """A Hugging Face `Dataset`."""
+        return require_package("datasets").Dataset(self.to_arrow())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Lets any library that speaks Arrow, such as DuckDB, take a run as it is."""
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def _results(self, journal: Journal | None) -> Iterator[Result]:
         task, summary = self.task, Summary()
         self.summary = summary
         unseen, seen = set(task.named_lineages), set[str]()
+        if task.result is Pick:
+            writing.note_picked_from(self.dataset)
 
-        def records() -> Iterator[Record]:
+        def records() -> Iterator[tuple[int, Record]]:
             for number, record in enumerate(self.dataset.records(need_candidates=task.needs_candidates), 1):
                 if unseen:
                     seen.update(record.lineages())
                     unseen.difference_update(record.lineages())
-                yield task.prepare(record, number)
+                yield number, task.prepare(record, number)
 
-        batches: Iterable[_Batch[Result]] = (
-            _Batch(task, part, journal) for part in batched(records(), task.batch_size)
-        )
+        batches: Iterable[_Batch[Result]] = (_Batch(task, part, journal) for part in _split(records(), task.batch_size))
         from_ray = None
         if self.ray:
             from tiebreak.jobs.ray import map_on_ray
@@ -127,39 +169,76 @@ class Run(Generic[Result]):
             from_ray = map_on_ray(task, [batch.pending for batch in batches if batch.pending], self.ray)
         with progress(task.verb, lambda: self.dataset.size) as advance, from_ray or nullcontext() as remote:
             for batch in batches:
-                fresh = [] if not batch.pending else next(remote) if remote else task(batch.pending)
-                for result in batch.finish(fresh):
-                    summary.rows += 1
-                    task.tally(result, summary)
-                    yield result
-                advance(batch.size)
+                fresh = [] if not batch.pending else next(remote) if remote else task(list(batch.pending.values()))
+                results = batch.finish(fresh, summary)
+                yield from results
+                advance(len(results))
         summary.notes = list(self.dataset.notes)
-        if unseen:
-            raise InputError(f"no row has the lineage {min(unseen)!r}; the lineages are {', '.join(sorted(seen)[:20])}")
-        task.conclude(summary)
+        try:
+            if unseen:
+                names = ", ".join(sorted(seen)[:20])
+                raise InputError(f"no row has the lineage {min(unseen)!r}; the lineages are {names}")
+            task.conclude(summary)
+        except TiebreakError:
+            if journal:  # The settings were at fault, so these rows must not stand in the way of better ones.
+                journal.clear()
+            raise
+
+
+def _split(records: Iterable[tuple[int, Record]], most_rows: int) -> Iterator[dict[int, Record]]:
+    """Batches that are bounded in rows, in text, and in pairs of candidates, which a selector may compare."""
+    batch: dict[int, Record] = {}
+    size = pairs = 0
+    for number, record in records:
+        batch[number] = record
+        size, pairs = size + _size(record), pairs + len(record.candidates) ** 2
+        if len(batch) >= most_rows or size >= BATCH_BYTES or pairs >= MOST_CANDIDATES**2 // 2:
+            yield batch
+            batch, size, pairs = {}, 0, 0
+    if batch:
+        yield batch
+
+
+def _size(record: Record) -> int:
+    """Roughly, its bytes in memory."""
+    size, values = 0, list[Any]([record])
+    for value in values:
+        if isinstance(value, str):
+            size += len(value)
+        elif isinstance(value, list | dict):
+            values += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, BaseModel):
+            values += [*vars(value).values(), value.model_extra]
+    return size + 32 * len(values)
 
 
 class _Batch(Generic[Result]):
-    """Records, split into those that the journal already has and those still to do."""
+    """Records by their row numbers, split into those that the journal already has and those still to do."""
 
-    def __init__(self, task: Task[Result], records: list[Record], journal: Journal | None) -> None:
-        self.size, self.pending, self._journal = len(records), records, journal
+    def __init__(self, task: Task[Result], records: dict[int, Record], journal: Journal | None) -> None:
+        self.pending, self._journal = dict(records), journal
+        self._task: Task[Result] = task
         self._done: dict[int, Result] = {}
         if journal is None:
             return
-        self._keys = [digest(record.to_dict()) for record in records]
-        self.pending = []
-        for place, (key, record) in enumerate(zip(self._keys, records, strict=True)):
-            if (stored := journal.get(key)) is None:
-                self.pending.append(record)
-            elif again := task.unfinished(result := task.result.model_validate(from_json(stored)), record):
-                self.pending.append(again)
+        self._keys = {number: digest(record.to_dict()) for number, record in records.items()}
+        for number, record in records.items():
+            if (stored := journal.get(self._keys[number])) is None:
+                continue
+            if again := task.unfinished(result := task.result.model_validate(from_json(stored)), record):
+                self.pending[number] = again
             else:
-                self._done[place] = result
+                self._done[number] = result
+                del self.pending[number]
 
-    def finish(self, fresh: list[Result]) -> list[Result]:
-        if self._journal is None:
-            return fresh
-        new = dict(zip((place for place in range(self.size) if place not in self._done), fresh, strict=True))
-        self._journal.put({self._keys[place]: json_line(result.to_dict()) for place, result in new.items()})
-        return [self._done.get(place) or new[place] for place in range(self.size)]
+    def finish(self, fresh: list[Result], summary: Summary) -> list[Result]:
+        new = dict(zip(self.pending, fresh, strict=True))
+        results = [result for _, result in sorted((self._done | new).items())]
+        attempted, failed = summary.attempted, summary.failed
+        summary.rows += len(results)
+        for result in results:
+            self._task.tally(result, summary)
+        all_failed = summary.attempted - attempted == summary.failed - failed > 0
+        if self._journal and not all_failed:
+            self._journal.put({self._keys[number]: json_line(result.to_dict()) for number, result in new.items()})
+        return results

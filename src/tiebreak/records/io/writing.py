@@ -1,30 +1,41 @@
-"""Writes records and picks. A file appears whole or not at all."""
+"""Writes records and picks. A file appears whole or not at all, and never in place of what it came from."""
 
-import csv
-import glob
 import gzip
-import io
 import os
-import re
 import shutil
 import sys
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, TypeVar
-
-from pydantic_core import to_json
+from typing import IO, Any, Protocol, TypeVar, runtime_checkable
 
 from tiebreak.errors import InputError
-from tiebreak.records.io.reading import PathLike
+from tiebreak.records.io.overwriting import (
+    claimed,
+    input_files,
+    is_lossless,
+    is_same,
+    is_stream,
+    protect_inputs,
+    status,
+)
+from tiebreak.records.io.reading import Dataset, PathLike
+from tiebreak.records.io.tabular import json_line as json_line
+from tiebreak.records.io.tabular import write_csv, write_parquet
 from tiebreak.records.record import Pick, Record
 
 Item = TypeVar("Item")
 PICK_SUFFIXES = (".csv", ".tsv", ".parquet")
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_picked_from: set[tuple[int, ...]] = set()
+"""The files that this process has picked from. A list of picks does not say where it came from."""
+
+
+@runtime_checkable
+class Job(Protocol):
+    """Rows that know their inputs, and so write themselves."""
+
+    def write(self, output: PathLike | None = None) -> Any: ...
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -33,21 +44,106 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield batch
 
 
+def write(items: Iterable[Record] | Iterable[Pick], path: PathLike | None = None) -> None:
+    """The file's ending picks the format. With no path, or `-`, JSON Lines go to standard output."""
+    if isinstance(items, Job):
+        items.write(path)
+        return
+    if isinstance(items, Dataset) and not is_rewrite(path, items):
+        protect_inputs(path, items)
+
+    def rows() -> Iterator[dict[str, Any]]:
+        checked: set[type] = set()
+        for item in items:
+            if type(item) not in checked:
+                checked.add(type(item))
+                check_output(path, picks=isinstance(item, Pick))
+                if isinstance(item, Pick) and version(path) in _picked_from:
+                    raise InputError(f"writing to {path} would destroy the input of these picks; give another output")
+            yield item.to_dict()
+
+    with claimed(path):
+        write_rows(rows(), path)
+
+
+def write_rows(rows: Iterable[dict[str, Any]], path: PathLike | None) -> None:
+    """For a caller that has claimed the path."""
+    suffix = check_output(path, picks=True)
+    if suffix not in PICK_SUFFIXES:
+        write_lines(map(json_line, rows), path)
+        return
+    with _opened(path) as file:
+        if suffix == ".parquet":
+            write_parquet(rows, file)
+        else:
+            write_csv(rows, file, "\t" if suffix == ".tsv" else ",")
+
+
+def write_lines(lines: Iterable[bytes], path: PathLike | None) -> None:
+    """Rows that are already JSON, for a caller that has claimed the path."""
+    with _opened(path) as file:
+        if check_output(path, picks=False) == ".json":
+            file.write(b"[")
+            file.writelines((b",\n" if place else b"\n") + line[:-1] for place, line in enumerate(lines))
+            file.write(b"\n]\n")
+        else:
+            file.writelines(lines)
+
+
+def check_output(path: PathLike | None, *, picks: bool) -> str:
+    suffix = Path(str(path or "").lower().removesuffix(".gz")).suffix
+    if suffix in (".xlsx", ".xls") or (suffix in PICK_SUFFIXES and not picks):
+        raise InputError(f"{path}: records are written as .jsonl or .json, and picks also as .csv, .tsv or .parquet")
+    return suffix
+
+
+def is_rewrite(path: PathLike | None, dataset: Dataset) -> bool:
+    """Whether the path is the dataset's one file, and its records hold all that the file does."""
+    files = input_files(dataset)
+    return not is_stream(path) and len(files) == 1 and is_same(files[0], status(path)) and is_lossless(dataset)
+
+
+def version(path: PathLike | None) -> tuple[int, ...] | None:
+    """Changes when the file does."""
+    found = status(path)
+    return found and (found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns)
+
+
+def note_picked_from(dataset: Dataset) -> None:
+    _picked_from.update(filter(None, (version(path) for path in input_files(dataset) if os.path.isfile(path))))
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """Write beside `path`, and take its place only on success."""
-    target = Path(path)
-    if target.is_dir():
-        raise InputError(f"{path} is a folder; give a file name")
-    if target.exists() and not target.is_file():  # a pipe or a device
-        with target.open("wb") as stream:
+    """Write beside `path`, and take its place only on success. A second writer is refused."""
+    with claimed(path), _draft(path) as file:
+        yield file
+
+
+@contextmanager
+def _opened(path: PathLike | None) -> Iterator[IO[bytes]]:
+    with ExitStack() as files:
+        file: Any = files.enter_context(_draft(path))
+        if str(path).lower().endswith(".gz"):
+            file = files.enter_context(gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0))
+        yield file
+
+
+@contextmanager
+def _draft(path: PathLike | None) -> Iterator[IO[bytes]]:
+    if path is None or path == "-" or is_same(sys.stdout, status(path)):
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    if is_stream(path):
+        with open(path, "wb") as stream:
             yield stream
         return
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    for abandoned in target.parent.glob(f".{glob.escape(target.name)}.????????.tmp"):  # by a run that was killed
-        abandoned.unlink(missing_ok=True)
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
+    target = Path(path).resolve()
+    if target.is_dir():
+        raise InputError(f"{path} is a folder; give a file name")
+    draft = target.with_name(f".{target.name}.tmp")
+    draft.unlink(missing_ok=True)  # Left by a run that was killed, since a live one would hold the claim.
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -58,68 +154,3 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def check_output(path: PathLike | None, *, picks: bool) -> str:
-    suffix = Path(str(path or "").lower().removesuffix(".gz")).suffix
-    if suffix in (".xlsx", ".xls") or (suffix in PICK_SUFFIXES and not picks):
-        raise InputError(f"{path}: records are written as .jsonl or .json, and picks also as .csv, .tsv or .parquet")
-    return suffix
-
-
-def write(items: Iterable[Record] | Iterable[Pick], path: PathLike | None = None) -> None:
-    """The file's ending picks the format. With no path, or `-`, JSON Lines go to standard output."""
-    suffix = check_output(path, picks=True)
-
-    def rows() -> Iterator[dict[str, Any]]:
-        for item in items:
-            if suffix in PICK_SUFFIXES:
-                check_output(path, picks=isinstance(item, Pick))
-            yield item.to_dict()
-
-    with ExitStack() as files:
-        file: Any = sys.stdout.buffer if path in (None, "-") else files.enter_context(replacing(path or ""))
-        if str(path).lower().endswith(".gz"):
-            file = files.enter_context(gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0))
-        if suffix == ".parquet":
-            _parquet(rows(), file)
-        elif suffix in PICK_SUFFIXES:
-            _table(rows(), file, "\t" if suffix == ".tsv" else ",")
-        elif suffix == ".json":
-            file.write(b"[")
-            file.writelines((b",\n" if place else b"\n") + json_line(row)[:-1] for place, row in enumerate(rows()))
-            file.write(b"\n]\n")
-        else:
-            file.writelines(map(json_line, rows()))
-        file.flush()
-
-
-def json_line(row: Any) -> bytes:
-    return to_json(row, inf_nan_mode="null") + b"\n"
-
-
-def _table(rows: Iterator[dict[str, Any]], file: IO[bytes], delimiter: str) -> None:
-    """A cell that a spreadsheet would run gets an apostrophe, and its column is named under `escaped`."""
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
-    writer = csv.DictWriter(text, [*Pick.model_fields, "escaped"], delimiter=delimiter)
-    writer.writeheader()
-    for row in rows:
-        texts = {name: value for name, value in row.items() if isinstance(value, str)}
-        risky = {name: f"'{v}" for name, v in texts.items() if _FORMULA.match(v) and not _PLAIN_NUMBER.fullmatch(v)}
-        nested = {name: to_json(value).decode() for name, value in row.items() if isinstance(value, list)}
-        writer.writerow(row | nested | risky | {"escaped": " ".join(risky)})
-    text.detach()
-
-
-def _parquet(rows: Iterator[dict[str, Any]], file: IO[bytes]) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    numbers = {"p_correct": pa.float64(), "risk": pa.float64(), "index": pa.int64(), "scores": pa.list_(pa.float64())}
-    schema = pa.schema({name: numbers.get(name, pa.string()) for name in Pick.model_fields})
-    with pq.ParquetWriter(file, schema) as writer:
-        for batch in batched(rows, 4096):
-            for row in batch:
-                row["id"] = None if row["id"] is None else str(row["id"])
-                row["tool_calls"] = row.get("tool_calls") and to_json(row["tool_calls"]).decode()
-            writer.write_table(pa.Table.from_pylist(batch, schema))
