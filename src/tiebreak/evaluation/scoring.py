@@ -9,7 +9,6 @@ import numpy as np
 from tiebreak.evaluation.baselines import HighestScore, random_choice, solved
 from tiebreak.evaluation.results import Change, Departure, Evaluation, Kind, MethodResult, Risk, Verdict
 from tiebreak.evaluation.statistics import Comparison, calibration, compare, macro
-from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus, Row, by_strength
 from tiebreak.selection.commit import Decision, Policy
 from tiebreak.selection.vote import Vote
@@ -22,7 +21,7 @@ NO_DOMAIN = "(none)"
 class Scoreboard:
     def __init__(self, corpus: Corpus, default: str | None = None) -> None:
         self.corpus, self.rows = corpus, corpus.rows
-        self.prompts = splits.clusters([row.key for row in self.rows])
+        self.prompts = corpus.groups
         self.domains = [row.record.domain or NO_DOMAIN for row in self.rows]
         self.differ = np.array([len(set(row.labels)) > 1 for row in self.rows])
         # The best lineage is named with hindsight, which can only count against a selector.
@@ -111,7 +110,7 @@ class Scoreboard:
         picked, best = row.question.replies[decision.index], row.question.replies[row.first(self.best_lineage)]
         return Change(
             id=row.record.id,
-            fixed=row.labels[decision.index],
+            fixed=row.labels[decision.index] > self.best[index],
             domain=self.domains[index],
             prompt=row.question.text,
             lineage=picked.lineage,

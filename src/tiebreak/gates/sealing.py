@@ -1,7 +1,7 @@
 """`gate seal`: parts graded rows from their labels."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,6 @@ import numpy as np
 from tiebreak.errors import InputError
 from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus, Row, by_strength
-from tiebreak.learning.training import OUTCOMES, outcome
 from tiebreak.records.io.columns import USUAL_NAMES, fold
 from tiebreak.records.io.reading import Data, PathLike
 from tiebreak.records.io.writing import write
@@ -18,6 +17,7 @@ from tiebreak.records.record import Record
 from tiebreak.selection.commit import Policy
 
 TRAIN = "train"
+OUTCOMES = ("neither right", "only another right", "only the default right", "both right")
 _LABELS = {*USUAL_NAMES["gold"], *USUAL_NAMES["correct"], *USUAL_NAMES["tests"], "answer", "solution", "grade_note"}
 
 
@@ -72,11 +72,15 @@ def seal(
             write(records, sealed_path(path))
         write(records if name == TRAIN else map(blind, records), path)
     policy = Policy(by_strength(dealt.get(TRAIN, []), default))
-    counts = Counter(outcome(row.labels, policy.default(row.question)) for row in dealt.get(TRAIN, []))
+    counts = Counter(_outcome(row.labels, policy.default(row.question)) for row in dealt.get(TRAIN, []))
     sizes = {name: len(rows) for name, rows in dealt.items()}
     return Sealed(
         folder, sizes, {name: counts[name] for name in OUTCOMES} if counts else {}, corpus.describe_left_out()
     )
+
+
+def _outcome(labels: Sequence[float], default: int) -> str:
+    return OUTCOMES[2 * bool(labels[default]) + any(label for place, label in enumerate(labels) if place != default)]
 
 
 def _deal(rows: list[Row], parts: Mapping[str, float], seed: int) -> dict[str, list[Row]]:

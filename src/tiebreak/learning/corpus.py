@@ -1,44 +1,62 @@
-"""Graded records, made ready to fit on or to evaluate on."""
+"""Records and their labels, made ready to fit on or to evaluate on."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tiebreak.answers.answer import Extractor
 from tiebreak.answers.question import Question
 from tiebreak.errors import InputError
-from tiebreak.ranker.panel import Flags
+from tiebreak.learning.leaks import check_for_leak, concordance
+from tiebreak.records.draw import Sample, draw_sample
+from tiebreak.records.duplicates import Seen, group_duplicates
 from tiebreak.records.io.reading import Data, as_dataset
-from tiebreak.records.record import Record
+from tiebreak.records.record import Candidate, Record
 
-LEAK_ACCURACY = 0.97
-FEWEST_TO_JUDGE_A_LEAK = 15
+LabelKind = Literal["correct", "quality", "preference"]
+MISSING, UNGRADED, SEEN, NOT_DRAWN = "a lineage is missing", "ungraded", "seen in training", "not drawn for labelling"
+FAILED = "generation_failed"
+"""Marks the empty candidate that stands in for a failed generation."""
 
 
 @dataclass
 class Row:
     record: Record
-    """With all of its graded candidates. Those of lineages that were not asked for still teach."""
+    """With all of its usable candidates. Those of lineages that were not asked for still teach."""
     places: tuple[int, ...]
     """The candidates to choose among."""
+    whole_labels: list[float]
+    """One for each of the record's candidates: 1 or 0 for `correct`, else the `quality`. NaN where there is none."""
+    extractor: Extractor | None = None
+    weight: float = 1.0
+    """How many of the file's questions it stands for, if `label` drew it as a sample."""
 
     @cached_property
     def whole(self) -> Question:
-        return Question.of(self.record)
+        return Question.of(self.record, self.extractor)
 
     @cached_property
     def question(self) -> Question:
-        return self.whole.among(self.places)
+        return self.whole if len(self.places) == len(self.whole_labels) else self.whole.among(self.places)
 
     @cached_property
-    def labels(self) -> list[bool]:
-        return [bool(self.record.candidates[place].correct) for place in self.places]
+    def labels(self) -> list[float]:
+        return [self.whole_labels[place] for place in self.places]
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        return [self.record.candidates[place] for place in self.places]
 
     @cached_property
     def lineages(self) -> list[str]:
-        return [answer.lineage for answer in self.question.replies]
+        names = self.record.lineages()
+        return [names[place] for place in self.places]
 
     @cached_property
     def key(self) -> str:
@@ -56,6 +74,13 @@ class Corpus:
     """The `scores` columns that may be used."""
     left_out: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    """What the readers said about the files."""
+    label_kind: LabelKind | None = "correct"
+    """None if there are no labels at all."""
+    lacking: Counter[str] = field(default_factory=Counter)
+    """For each lineage, the rows that were left out for want of its answer or that answer's label."""
+    sample: Sample | None = None
+    """How the labelled rows were drawn, if `label` drew them."""
 
     @classmethod
     def read(
@@ -65,47 +90,91 @@ class Corpus:
         lineages: Sequence[str] | None = None,
         default: str | None = None,
         scores: Sequence[str] | None = None,
+        extractor: Extractor | None = None,
         complete: bool = False,
-        trained_on: Collection[str] = (),
+        unlabelled: bool = False,
+        trained_on: Seen | Collection[str] = (),
     ) -> "Corpus":
-        """With `complete`, a row stays only if every lineage is there and graded, so all methods face the same rows."""
+        """With `unlabelled`, rows and candidates that have no label stay.
+
+        With `complete`, all methods face the same rows: a row stays only if every lineage is there and labelled, and
+        a failed generation is an empty answer with the worst label.
+        """
         dataset = as_dataset(data)
         records = list(dataset)
-        present = list(dict.fromkeys(name for record in records for name in record.lineages()))
-        wanted = list(dict.fromkeys(lineages or present))
-        for name, among in [*((name, present) for name in wanted), *([(default, wanted)] if default else [])]:
-            if name not in among:
-                raise InputError(f"no row has the lineage {name!r}; the lineages are {', '.join(among[:20])}")
+        present = [name for record in records for name in record.lineages() + (_failures(record) if complete else [])]
+        wanted = _wanted(list(dict.fromkeys(present)), lineages, default)
+        kind, sample = _label_kind(records), draw_sample(records) if complete and not unlabelled else None
+        seen = trained_on if isinstance(trained_on, Seen) else Seen.of_question_keys(trained_on)
+        labels = (_label(candidate, kind) for record in records for candidate in record.candidates)
+        worst = 0.0 if kind != "quality" else min(label for label in labels if not math.isnan(label))
 
-        corpus = cls([], wanted, [], notes=list(dataset.notes))
-        for number, record in enumerate(records, 1):
-            graded = record.with_candidates([c for c in record.candidates if c.correct is not None])
-            graded.id = number if graded.id is None else graded.id
-            row = Row(graded, tuple(place for place, name in enumerate(graded.lineages()) if name in wanted))
+        corpus = cls([], wanted, [], notes=list(dataset.notes), label_kind=kind, sample=sample)
+        for index, record in enumerate(records):
+            if complete:
+                record = _with_failures(record, kind, worst)
+            usable = [c for c in record.candidates if unlabelled or not math.isnan(_label(c, kind))]
+            kept = record.with_candidates(usable)
+            kept.id = index + 1 if kept.id is None else kept.id
+            places = tuple(place for place, name in enumerate(kept.lineages()) if name in wanted)
+            row = Row(
+                kept, places, [_label(c, kind) for c in usable], extractor, sample.weights[index] if sample else 1
+            )
             asked = [name for name in record.lineages() if name in wanted]
-            if not asked or (complete and len(set(asked)) < len(wanted)):
-                corpus.left_out["a lineage is missing"] += 1
-            elif not row.places or (complete and len(row.places) < len(asked)):
-                corpus.left_out["ungraded"] += 1
-            elif trained_on and row.key in trained_on:
-                corpus.left_out["seen in training"] += 1
+            if not row.weight:
+                corpus.left_out[NOT_DRAWN] += 1
+            elif not asked or (complete and len(set(asked)) < len(wanted)):
+                corpus.left_out[MISSING] += 1
+                corpus.lacking.update(name for name in wanted if name not in asked)
+            elif not places or (complete and len(places) < len(asked)):
+                corpus.left_out[UNGRADED] += 1
+                corpus.lacking.update(list(Counter(asked) - Counter(row.lineages)) if places else ())
+            elif seen and record in seen:
+                corpus.left_out[SEEN] += 1
             else:
                 corpus.rows.append(row)
-        corpus._check_enough()
-        corpus.columns = _usable_columns(corpus.rows, scores)
+        corpus._check_enough(records)
+        corpus.columns = corpus._usable_columns(scores)
         return corpus
 
-    def _check_enough(self) -> None:
-        if not self.rows:
-            remedies = {
-                "ungraded": "add field correct, as `tiebreak grade` does",
-                "a lineage is missing": "give --lineages that answer the same questions, from "
-                "{', '.join(self.lineages[:20])}",
-                "seen in training": "give questions that the selector was not fitted on",
-            }
+    @cached_property
+    def groups(self) -> NDArray[np.int64]:
+        """A number for each row, shared by copies of one question. No split may part them."""
+        return np.array(group_duplicates(row.record for row in self.rows), dtype=np.int64)
+
+    def concordance(self, column: str) -> tuple[float, int]:
+        """How often a score puts two of a question's answers in their labels' order, and on how many questions."""
+        rows = self.rows
+        return concordance(self._scores(column), [row.whole_labels for row in rows], [r.record.domain for r in rows])
+
+    def _scores(self, column: str) -> list[list[float | None]]:
+        return [[candidate.scores.get(column) for candidate in row.record.candidates] for row in self.rows]
+
+    def _usable_columns(self, named: Sequence[str] | None) -> list[str]:
+        scores = (candidate.scores for row in self.rows for candidate in row.record.candidates)
+        columns = list(dict.fromkeys(name for part in scores for name, score in part.items() if score is not None))
+        if named is None:
+            for name in columns:
+                check_for_leak(name, self._scores(name), [r.whole_labels for r in self.rows], self.concordance(name))
+            return columns
+        if unknown := [name for name in named if name not in columns]:
             raise InputError(
-                f"no row is left ({self.describe_left_out()}); {remedies[self.left_out.most_common(1)[0][0]]}"
+                f"no candidate has the score {unknown[0]!r}; the scores are {', '.join(columns) or 'none'}"
             )
+        return list(named)
+
+    def _check_enough(self, records: Sequence[Record]) -> None:
+        if not records:
+            raise InputError("there are no rows; give a file of questions and answers")
+        if not self.rows:
+            ((usual, _),) = Counter(tuple(sorted(set(record.lineages()))) for record in records).most_common(1)
+            remedy = {
+                UNGRADED: "add field correct, as `tiebreak grade` and `tiebreak label` do, or field quality",
+                MISSING: f"name lineages that answer the same questions, as in --lineages {','.join(usual[:20])}",
+                SEEN: "give questions that the selector was not fitted on",
+                NOT_DRAWN: "label some with `tiebreak label`",
+            }[self.left_out.most_common(1)[0][0]]
+            raise InputError(f"no row is left ({self.describe_left_out()}); {remedy}")
         if all(len(row.places) < 2 for row in self.rows):
             raise InputError(
                 "every question has one graded candidate, so there is nothing to choose; add another lineage"
@@ -116,50 +185,65 @@ class Corpus:
 
 
 def by_strength(rows: Sequence[Row], default: str | None = None) -> tuple[str, ...]:
-    """Lineages by the accuracy of their first answers, after the default if one is named."""
-    right, asked = Counter[str](), Counter[str]()
+    """Lineages by the mean label of their first answers, after the default if one is named."""
+    totals: dict[str, float] = {name: 0 for row in rows for name in row.lineages}
+    asked = dict(totals)
     for row in rows:
-        for name in set(row.lineages):
-            right[name] += row.labels[row.first(name)]
-            asked[name] += 1
+        for name in dict.fromkeys(row.lineages):
+            if not math.isnan(label := row.labels[row.first(name)]):
+                totals[name] += row.weight * label
+                asked[name] += row.weight
     # A lineage seen on few rows is pulled towards the mean, and one seen on all is not reordered by that.
-    mean = right.total() / max(1, asked.total())
-    ranked = sorted(asked, key=lambda name: (-(right[name] + 10 * mean) / (asked[name] + 10), name))
+    mean = sum(totals.values()) / max(1, sum(asked.values()))
+    ranked = sorted(asked, key=lambda name: (-round((totals[name] + 10 * mean) / (asked[name] + 10), 12), name))
     return tuple(dict.fromkeys([*([default] if default else []), *ranked]))
 
 
-def _usable_columns(rows: list[Row], named: Sequence[str] | None) -> list[str]:
-    answers = [
-        (answer, bool(c.correct))
-        for row in rows
-        for answer, c in zip(row.whole.replies, row.record.candidates, strict=True)
+def _wanted(present: list[str], lineages: Sequence[str] | None, default: str | None) -> list[str]:
+    wanted = list(dict.fromkeys(lineages or present))
+    for name, among in [*((name, present) for name in wanted), *([(default, wanted)] if default else [])]:
+        if name not in among:
+            raise InputError(f"no row has the lineage {name!r}; the lineages are {', '.join(among[:20])}")
+    return wanted
+
+
+def _label(candidate: Candidate, kind: LabelKind | None) -> float:
+    label = candidate.correct if kind == "correct" else candidate.quality
+    return label if label is not None and math.isfinite(label) else math.nan
+
+
+def _label_kind(records: Sequence[Record]) -> LabelKind | None:
+    """A file with both kinds of label goes by the one that more candidates have."""
+    graded = sum(candidate.correct is not None for record in records for candidate in record.candidates)
+    rated = [[c.quality for c in r.candidates if c.quality is not None and math.isfinite(c.quality)] for r in records]
+    if graded >= sum(map(len, rated)):
+        return "correct" if graded else None
+    is_preference = all(sorted(labels) in ([], [0, 1], [0.5, 0.5]) for labels in rated)
+    return "preference" if is_preference else "quality"
+
+
+def _failures(record: Record) -> list[str]:
+    return [str(error["lineage"]) for error in record.generation_errors if error.get("lineage")]
+
+
+def _with_failures(record: Record, kind: LabelKind | None, worst: float) -> Record:
+    """Leaving out the questions that a lineage fails on would flatter it."""
+    label: dict[str, object] = {} if kind is None else {"correct": False} if kind == "correct" else {"quality": worst}
+    is_labelled = any(not math.isnan(_label(candidate, kind)) for candidate in record.candidates)
+    candidates = [
+        c.model_copy(update=label)
+        if is_labelled and math.isnan(_label(c, kind)) and not c.text.strip() and not c.tool_calls
+        else c
+        for c in record.candidates
     ]
-    columns = list(dict.fromkeys(name for answer, _ in answers for name in answer.scores))
-    if named is not None:
-        if unknown := [name for name in named if name not in columns]:
-            raise InputError(
-                f"no candidate has the score {unknown[0]!r}; the scores are {', '.join(columns) or 'none'}"
-            )
-        return list(named)
-    for name in columns:
-        values, labels = map(
-            np.array, zip(*((a.scores[name], label) for a, label in answers if name in a.scores), strict=True)
+    names = record.lineages()
+    for name, count in Counter(_failures(record)).items():
+        stand_in = Candidate.model_validate(
+            dict(lineage=name, text="", finish_reason="error", **label) | {FAILED: True}
         )
-        if _gives_away(values, labels):
-            raise InputError(
-                f"field scores.{name} all but equals the label, so it looks like a grader's output; remove it, "
-                f"or pass --scores {name} if it is really known before grading"
-            )
-    return columns
-
-
-def _gives_away(values: np.ndarray, labels: Flags) -> bool:
-    """Whether one threshold, in either direction, sorts nearly all right answers from nearly all wrong ones."""
-    right, wrong = np.sort(values[labels]), np.sort(values[~labels])
-    if min(len(right), len(wrong)) < FEWEST_TO_JUDGE_A_LEAK:
-        return len(values) >= 8 and len(set(right)) == len(set(wrong)) == 1 and right[0] != wrong[0]
-    cuts = np.unique(values)
-    gap = np.abs(
-        np.searchsorted(right, cuts, "right") / len(right) - np.searchsorted(wrong, cuts, "right") / len(wrong)
-    )
-    return bool((1 + gap.max()) / 2 >= LEAK_ACCURACY)
+        if name not in names:
+            candidates.append(stand_in)
+        # A lineage is judged by its first sample. Which samples failed is not recorded, so that falls by lot.
+        elif int(record.question_key(), 16) % (count + names.count(name)) < count:
+            candidates.insert([c.lineage or "unnamed" for c in candidates].index(name), stand_in)
+    return record.with_candidates(candidates)
