@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from tiebreak import gates as gate
     from tiebreak.errors import InputError, ModelError, TiebreakError
     from tiebreak.evaluation.evaluating import evaluate
+    from tiebreak.jobs.exporting import export
     from tiebreak.jobs.generating import generate
     from tiebreak.jobs.grading import grade
     from tiebreak.jobs.selecting import score, select
@@ -29,6 +30,7 @@ __all__ = [
     "TiebreakError",
     "create_app",
     "evaluate",
+    "export",
     "fit",
     "gate",
     "generate",
@@ -45,6 +47,7 @@ __all__ = [
 # Imported on first use, so that `--help` and a vote never wait for torch or SciPy.
 _HOMES = {
     "errors": ("InputError", "ModelError", "TiebreakError"),
+    "jobs.exporting": ("export",),
     "jobs.generating": ("generate",),
     "jobs.grading": ("grade",),
     "jobs.selecting": ("score", "select"),

@@ -6,6 +6,7 @@ from typer import Exit, Option, Typer, echo
 
 from tiebreak.cli.arguments import MODEL_HELP
 from tiebreak.cli.evaluate import evaluate
+from tiebreak.cli.export import export
 from tiebreak.cli.fit import fit
 from tiebreak.cli.gates import gate
 from tiebreak.cli.generate import generate
@@ -32,6 +33,6 @@ def _(version: Annotated[bool, Option("--version", callback=_show_version, help=
     """
 
 
-for command in (evaluate, select, fit, score, grade, generate, serve):
+for command in (evaluate, select, fit, score, grade, generate, export, serve):
     app.command(epilog=MODEL_HELP)(command)
 app.add_typer(gate, name="gate")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 from pydantic import BaseModel
 from pydantic_core import from_json
@@ -24,8 +24,17 @@ from tiebreak.records.record import MOST_CANDIDATES, Pick, Record
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Result = TypeVar("Result", Record, Pick)
 MOST_DETAILS = 5
+
+
+class Storable(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
+
+    @classmethod
+    def model_validate(cls, obj: Any) -> Self: ...
+
+
+Result = TypeVar("Result", bound=Storable)
 
 
 @dataclass
@@ -86,6 +95,10 @@ class Task(ABC, Generic[Result]):
 
     def unfinished(self, result: Result, record: Record) -> Record | None:
         """The record to go on from, if an earlier run left this result with a failure worth another try."""
+        return None
+
+    def interrupted(self) -> list[Result] | None:
+        """What a call that was stopped had made so far, a result for each record, for `unfinished` to go on from."""
         return None
 
     def prepare(self, record: Record, number: int) -> Record:
@@ -169,7 +182,7 @@ class Run(Generic[Result]):
             from_ray = map_on_ray(task, [batch.pending for batch in batches if batch.pending], self.ray)
         with progress(task.verb, lambda: self.dataset.size) as advance, from_ray or nullcontext() as remote:
             for batch in batches:
-                fresh = [] if not batch.pending else next(remote) if remote else task(list(batch.pending.values()))
+                fresh = [] if not batch.pending else next(remote) if remote else batch.compute()
                 results = batch.finish(fresh, summary)
                 yield from results
                 advance(len(results))
@@ -230,6 +243,14 @@ class _Batch(Generic[Result]):
             else:
                 self._done[number] = result
                 del self.pending[number]
+
+    def compute(self) -> list[Result]:
+        try:
+            return self._task(list(self.pending.values()))
+        except (KeyboardInterrupt, SystemExit):
+            if partial := self._task.interrupted():
+                self.finish(partial, Summary())
+            raise
 
     def finish(self, fresh: list[Result], summary: Summary) -> list[Result]:
         new = dict(zip(self.pending, fresh, strict=True))
