@@ -84,6 +84,9 @@ def code_blocks(text: str) -> list[Block]:
             # Within a line, a fence is part of the program: a string may hold one.
             mark = f"{fence[0]}{fence[0][0]}*+"
             closing = rf"^[ \t]*+{mark}(?![A-Za-z]+\r?$)|(?<![`~]){mark}[ \t\r]*+$|^(?=[ \t]*+{mark})"
+        elif '"' in text[max(0, fence.start() - 500) : fence.start()].rpartition("\n")[2]:
+            place = fence.end()  # It is in a string.
+            continue
         else:
             named = _INLINE_LANGUAGE.match(text, fence.end())
             assert named
@@ -137,8 +140,8 @@ def defined_names(source: str) -> set[str]:
 
 
 def _bare_program(text: str) -> str | None:
-    for start in _SQL_START.finditer(text[:2000]):
-        if _SQL.match(text, start.start()) and (query := _query(text[start.start() :])):
+    for verb in _SQL_START.finditer(text[:2000]):
+        if _SQL.match(text, verb.start()) and (query := _query(text[verb.start() :])):
             return query
     if text.lstrip()[:1] in ("{", "[") or not (first := _STATEMENT.search(text) or _DEFINITION.search(text)):
         return None
@@ -235,7 +238,7 @@ def _tokens(source: str) -> tuple[str, ...]:
 def _tidied_python(source: str) -> str | None:
     """One spelling of a Python program, without its docstrings. None for any other language."""
     tree = next(filter(None, map(parse_python, indentations(source))), None)
-    if tree is None or (source.rstrip().endswith(";") and "//" in source):
+    if tree is None or source.rstrip().endswith(";"):
         return None
     for node in ast.walk(tree):
         is_scope = isinstance(node, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)

@@ -15,7 +15,8 @@ def grade(
         str | None,
         Option(
             metavar="NAME",
-            help="math, choice, text, exact, literal, code or module:function. Else the row's own.",
+            help="math, choice, text, exact, literal, json, calls, code, judge:MODEL or module:function. "
+            "Else the row's own.",
         ),
     ] = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The time limit for one answer.")] = 10,

@@ -1,47 +1,46 @@
-"""The `code` assessor: the preamble, the candidate's program and the tests, run in the sandbox."""
+"""The `code` assessor: a reply's program against the row's tests, in the sandbox."""
 
-import ast
 import re
 import textwrap
-import warnings
+from functools import lru_cache
 
-from tiebreak.answers.finding import code_blocks, visible
+from tiebreak.answers.code import find_program
+from tiebreak.answers.finding import visible
+from tiebreak.grading.program import assemble, closed
 from tiebreak.grading.sandbox import run_tests
+from tiebreak.grading.suite import Suite, UnusableTests, read_suite
 from tiebreak.grading.verdict import NO_ANSWER, Verdict
 from tiebreak.records.record import Record
 
-_DEFINITION = re.compile(r"^(?:async def|def|class) (\w+)", re.M)
+CANNOT_FAIL = Verdict(None, "a program that does nothing passes the tests")
+NOT_PYTHON = Verdict(False, "not valid Python")
+_READS_INPUT = re.compile(r"\binput\b(?!_)\s*[(=]|\bstdin\b|\bopen\(0\b|\bfileinput\b|\bread\(0\b")
 
 
-def assess_code(record: Record, text: str, timeout: float) -> Verdict:
-    tests = "\n".join(record.tests) if isinstance(record.tests, list) else record.tests or ""
+def assess_code(record: Record, body: str, timeout: float) -> Verdict:
+    body = visible(body)
+    preamble, entry_point = record.preamble or "", record.extra("entry_point")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(tests)
-    except (SyntaxError, ValueError, RecursionError):
-        return Verdict(None, "the tests are not valid Python")
-    if not tree.body:
-        return Verdict(None, "no tests")
-    defined = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
-    if all(isinstance(node, ast.FunctionDef | ast.Import | ast.ImportFrom | ast.Assign) for node in tree.body):
-        if defined == ["check"] and record.extra("entry_point"):
-            tests += f"\ncheck({record.extra('entry_point')})"
-        elif not any(name.startswith("test") for name in defined):
-            return Verdict(None, "the tests are defined but never called")
-    code = _program(visible(text), tests)
-    if not code.strip():
+        suite = read_suite(record.tests or "", preamble, entry_point if isinstance(entry_point, str) else None)
+    except UnusableTests as problem:
+        return Verdict(None, str(problem))
+    if (control := _control(suite, preamble, timeout)).correct is not False:
+        return CANNOT_FAIL if control.correct else control
+    if not body.strip():
         return NO_ANSWER
-    preamble = record.preamble or ""
-    # An indented completion goes on from the preamble's signature.
-    code = code if preamble.strip() and not _DEFINITION.search(textwrap.dedent(code)) else textwrap.dedent(code)
-    future = re.findall(r"^from __future__ import .*\n", code, re.M)
-    code = re.sub(r"^from __future__ import .*\n", "", code, flags=re.M)
-    return run_tests(f"{''.join(future)}{preamble}\n{code}", tests, timeout)
+    if suite.cases:
+        script = f"{closed(preamble)}\n{textwrap.dedent(find_program(body) or body)}"
+        # Where a function is named, a program may still read the cases itself.
+        if not suite.entry_point or _READS_INPUT.search(script):
+            verdict = run_tests(script, suite, timeout, "script")
+            if not suite.entry_point or verdict.correct is not False:
+                return verdict
+    if (program := assemble(body.replace("\r\n", "\n"), preamble, suite.names)) is None:
+        return NOT_PYTHON
+    return run_tests(program, suite, timeout, "module")
 
 
-def _program(text: str, tests: str) -> str:
-    """The first code block that defines something that the tests use; else the first block, or the whole text."""
-    blocks = code_blocks(text) or re.findall(r"```\w*+[ \t]*+\n(.*?)(?:```|\Z)", text, re.S)
-    used = set(re.findall(r"\w+", tests))
-    useful = (block for block in blocks if used.intersection(_DEFINITION.findall(textwrap.dedent(block))))
-    return next(useful, blocks[0] if blocks else text)
+@lru_cache(maxsize=256)
+def _control(suite: Suite, preamble: str, timeout: float) -> Verdict:
+    """What the tests make of a program that does nothing."""
+    return run_tests(closed(preamble), suite, timeout, "nothing")
