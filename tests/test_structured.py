@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tiebreak.answers.code import code_blocks, find_program, program_key, program_similarity
+from tiebreak.answers.code import code_blocks, find_program, program_coverage, program_key, program_similarity
 from tiebreak.answers.structured import NO_JSON, calls_key, calls_similarity, find_calls, find_json, json_key
 
 ADD = "def add(a, b):\n    return a + b"
@@ -75,7 +75,13 @@ def test_prose_and_mathematics_are_not_programs(text):
 )
 def test_programs_compare_as_code(a, b, same):
     assert (program_key(a) == program_key(b)) is same
-    assert (program_similarity(a, b) == 1) is same
+    assert program_similarity(a, b) == 1 or not same
+
+
+def test_a_renamed_program_is_more_alike_than_another_and_a_stub_covers_little():
+    renamed, other = "def add(x, y):\n    return x + y", "def add(a, b):\n    while b:\n        print(a)"
+    assert 1 > program_similarity(ADD, renamed) > program_similarity(ADD, other)
+    assert program_coverage(ADD, "return a") > 2 * program_coverage("return a", ADD)
 
 
 def random_value(rng, depth=3):

@@ -209,8 +209,19 @@ def program_key(source: str) -> str:
 
 
 def program_similarity(a: str, b: str) -> float:
-    """From 0 to 1: the share of short runs of tokens that two programs have in common."""
-    return overlap(_grams(a), _grams(b))
+    """From 0 to 1: the share of their tokens, and of their short runs of tokens, that two programs have in common."""
+    return _f_score(a, b, 1)
+
+
+def program_coverage(a: str, b: str) -> float:
+    """Mostly how much of `b` is in `a`. A wrong program tends to lack a step that the right ones have."""
+    return _f_score(a, b, 3)
+
+
+def _f_score(a: str, b: str, beta: int) -> float:
+    ours, theirs = _grams(a), _grams(b)
+    total = len(ours) + beta**2 * len(theirs)
+    return (1 + beta**2) * len(ours & theirs) / total if total else 1.0
 
 
 def overlap(a: Counter[Hashable], b: Counter[Hashable]) -> float:
@@ -220,9 +231,15 @@ def overlap(a: Counter[Hashable], b: Counter[Hashable]) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _grams(source: str) -> Counter[Hashable]:
+def _grams(source: str) -> frozenset[Hashable]:
+    """Within a run, one variable's name is as good as another's."""
     tokens = _tokens(source)
-    return Counter(tokens[i : i + n] for n in range(1, LONGEST_GRAM + 1) for i in range(len(tokens) - n + 1))
+    shape = tuple(
+        "" if token.isidentifier() and token not in _KEYWORDS and before not in (".", ":") and after != "(" else token
+        for before, token, after in zip(("", *tokens), tokens, (*tokens[1:], ""), strict=False)
+    )
+    runs = (shape[i : i + n] for n in range(2, LONGEST_GRAM + 1) for i in range(len(shape) - n + 1))
+    return frozenset((*tokens, *runs))
 
 
 @lru_cache(maxsize=1024)
