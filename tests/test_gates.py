@@ -10,7 +10,7 @@ import tiebreak
 from tiebreak import InputError, gate
 from tiebreak.evaluation.scoring import Scoreboard
 from tiebreak.gates import running
-from tiebreak.gates.conditions import Examiner
+from tiebreak.gates.conditions import Measurer
 from tiebreak.gates.ledger import held
 from tiebreak.gates.protocol import Condition, read_protocol
 from tiebreak.learning.corpus import Corpus
@@ -86,8 +86,8 @@ def misses(rows, picks, stage, *, scrambled=None, by_texts=False, chance=None, r
             for n, index in enumerate(indices)
         ]
 
-    examiner = Examiner(Scoreboard(Corpus.read(rows)), decided(picks), {}, scrambled and decided(scrambled), by_texts)
-    return [finding.condition for condition in stage.conditions if not (finding := examiner.check(condition)).passed]
+    measurer = Measurer(Scoreboard(Corpus.read(rows)), decided(picks), {}, scrambled and decided(scrambled), by_texts)
+    return [finding.condition for condition in stage.conditions if not (finding := measurer.check(condition)).passed]
 
 
 def stages(folder, name):
@@ -185,9 +185,9 @@ def test_each_wtv1_condition_fails_alone(tmp_path):
 def test_other_measures(condition, got):
     rows = cvg1_board("dev")
     decisions = [Decision(index, "chosen", 0.5) for index in picks_with(rows, math=10)]
-    examiner = Examiner(Scoreboard(Corpus.read(rows)), decisions, {}, None, False)
-    assert examiner.check(Condition(**condition, at_least=0)).got == pytest.approx(got, abs=1 if got == 4 else 1e-6)
-    assert not examiner.check(Condition(**condition, at_least=got + 1.5)).passed
+    measurer = Measurer(Scoreboard(Corpus.read(rows)), decisions, {}, None, False)
+    assert measurer.check(Condition(**condition, at_least=0)).got == pytest.approx(got, abs=1 if got == 4 else 1e-6)
+    assert not measurer.check(Condition(**condition, at_least=got + 1.5)).passed
 
 
 def run_to_the_end(protocol):
@@ -310,7 +310,7 @@ def test_a_miss_closes_the_line(ship, cli):
     assert "a variant is refused" in cli("gate", "freeze", ship).err
 
 
-@pytest.mark.parametrize(("dies_in", "state"), [("_pick", "open"), ("_examine", "opened")])
+@pytest.mark.parametrize(("dies_in", "state"), [("_pick", "open"), ("_score_stage", "opened")])
 def test_a_crash(ship, monkeypatch, dies_in, state):
     gate.freeze(ship)
     with monkeypatch.context() as patches, pytest.raises(ZeroDivisionError):

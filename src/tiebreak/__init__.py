@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tiebreak import gates as gate
     from tiebreak.errors import InputError, ModelError, TiebreakError
-    from tiebreak.evaluation.evaluating import evaluate
     from tiebreak.jobs.exporting import export
     from tiebreak.jobs.generating import generate
     from tiebreak.jobs.grading import grade
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from tiebreak.records.io.writing import write
     from tiebreak.records.record import Candidate, Pick, Record
     from tiebreak.report.page import write_report
+    from tiebreak.report.verbs import evaluate
     from tiebreak.server.serving import create_app, serve
 
 __all__ = [
@@ -57,7 +57,7 @@ _HOMES = {
     "records.io.writing": ("write",),
     "ranker.saved": ("load",),
     "server.serving": ("create_app", "serve"),
-    "evaluation.evaluating": ("evaluate",),
+    "report.verbs": ("evaluate",),
     "learning.fitting": ("fit",),
     "report.page": ("write_report",),
 }

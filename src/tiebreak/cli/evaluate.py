@@ -24,8 +24,13 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Is choosing worth it? Needs graded answers."""
+    from tiebreak.records.io.overwriting import protect_inputs
+
+    dataset = a.dataset(files, column)
+    if html:
+        protect_inputs(html, dataset, selector)
     result = tiebreak.evaluate(
-        a.dataset(files, column),
+        dataset,
         selector=selector,
         lineages=a.names(lineages),
         loss=loss,

@@ -10,7 +10,7 @@ from tiebreak.answers.question import Question
 from tiebreak.evaluation.baselines import decide_all, solved
 from tiebreak.evaluation.results import Causality, Cost, SameBudget, Spending
 from tiebreak.evaluation.scoring import Scoreboard
-from tiebreak.evaluation.statistics import compare
+from tiebreak.learning.corpus import is_stand_in
 from tiebreak.records.record import Candidate
 from tiebreak.selection.commit import Decision
 from tiebreak.selection.selector import Selector
@@ -30,8 +30,8 @@ def decide_assigned(assignment: Assignment, questions: Sequence[Question], task:
 def shuffled(questions: Sequence[Question], prompts: Sequence[int], seed: int) -> list[Question]:
     """Each question gets the prompt and draft of a different one, and keeps its candidates."""
     donors = dict(zip(prompts, questions, strict=True))
-    ring = np.random.default_rng(seed).permutation(list(donors)).tolist()
-    following = dict(zip(ring, ring[1:] + ring[:1], strict=True))
+    order = np.random.default_rng(seed).permutation(sorted(donors)).tolist()
+    following = dict(zip(order, order[1:] + order[:1], strict=True))
     return [
         replace(donors[following[prompt]], replies=question.replies)
         for prompt, question in zip(prompts, questions, strict=True)
@@ -43,13 +43,24 @@ def causality(board: Scoreboard, real: Sequence[Decision], scrambled: Sequence[D
     return Causality(shuffled=left, surviving=left.gain / gain.gain if gain.gain > 0 else None)
 
 
-def cost(board: Scoreboard, selection: Spending, one_of_each: Mapping[int, Decision]) -> Cost:
+def cost(
+    board: Scoreboard,
+    selection: Spending,
+    one_of_each: Mapping[int, Decision],
+    prices: Mapping[str, float] | None = None,
+) -> Cost:
     made: dict[str, list[Candidate]] = {name: [] for name in board.lineages}
     for row in board.rows:
-        for place, name in zip(row.places, row.lineages, strict=True):
-            made[name].append(row.record.candidates[place])
+        for name, candidate in zip(row.lineages, row.candidates, strict=True):
+            if not is_stand_in(candidate):
+                made[name].append(candidate)
     generation = {name: _spending(candidates) for name, candidates in made.items()}
-    return Cost(generation=generation, selection=selection, same_budget=_same_budget(board, one_of_each))
+    return Cost(
+        generation=generation,
+        selection=selection,
+        same_budget=_same_budget(board, one_of_each),
+        prices={name: (prices or {}).get(name, 1) for name in made},
+    )
 
 
 def _spending(candidates: list[Candidate]) -> Spending:
@@ -64,15 +75,17 @@ def _spending(candidates: list[Candidate]) -> Spending:
 
 
 def _one_of_each(question: Question) -> tuple[int, ...]:
-    lineages = [answer.lineage for answer in question.replies]
+    lineages = [reply.lineage for reply in question.replies]
     return tuple(map(lineages.index, dict.fromkeys(lineages)))
 
 
 def decide_one_of_each(assignment: Assignment, questions: Sequence[Question]) -> dict[int, Decision]:
     """Picks among one answer from each lineage, for the rows where some lineage alone has as many samples."""
+    samples = [Counter(reply.lineage for reply in question.replies) for question in questions]
+    usable = {index for index, counts in enumerate(samples) if 1 < len(counts) <= max(counts.values())}
+    if not usable:
+        return {}
     parts = [question.among(_one_of_each(question)) for question in questions]
-    samples = [max(Counter(answer.lineage for answer in question.replies).values()) for question in questions]
-    usable = {index for index, part in enumerate(parts) if 1 < len(part.replies) <= samples[index]}
     narrowed = [(selector, [index for index in indices if index in usable]) for selector, indices in assignment]
     return dict(zip(sorted(usable), decide_assigned(narrowed, parts, "Cost control"), strict=True))
 
@@ -87,6 +100,6 @@ def _same_budget(board: Scoreboard, one_of_each: Mapping[int, Decision]) -> Same
                 samples = tuple(place for place, lineage in enumerate(row.lineages) if lineage == name)[:calls]
                 ours.append(row.labels[_one_of_each(row.question)[one_of_each[index].index]])
                 theirs.append(row.labels[samples[Vote(board.policy).decide([row.question.among(samples)])[0].index]])
-            comparison = compare(ours, theirs, board.prompts[usable])
+            comparison = board.compare(ours, theirs, usable)
             return SameBudget(lineage=name, calls=calls, questions=len(usable), comparison=comparison)
     return None

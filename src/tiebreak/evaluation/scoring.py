@@ -1,65 +1,77 @@
-"""Scores a selector's picks beside the baselines, on the same rows, and gives the verdict."""
+"""Scores a selector's picks beside the baselines, on the same rows."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from tiebreak.evaluation import confidence
 from tiebreak.evaluation.baselines import HighestScore, random_choice, solved
-from tiebreak.evaluation.results import Change, Departure, Evaluation, Kind, MethodResult, Risk, Verdict
-from tiebreak.evaluation.statistics import Comparison, calibration, compare, macro
-from tiebreak.learning.corpus import Corpus, Row, by_strength
+from tiebreak.evaluation.remarks import remarks_on
+from tiebreak.evaluation.results import Change, Evaluation, Kind, MethodResult, Shown, Slice
+from tiebreak.evaluation.statistics import WORTHWHILE, Comparison, calibration, compare, macro, verdict_of
+from tiebreak.learning.corpus import Corpus, by_strength, is_stand_in
 from tiebreak.selection.commit import Decision, Policy
 from tiebreak.selection.vote import Vote
 
-WORTHWHILE = 0.02
-"""A gain in accuracy that is surely below this does not pay for asking more models."""
-NO_DOMAIN = "(none)"
+UNNAMED = "(none)"
+MOST_SLICES = 200
+"""Smaller domains or sources than these are taken together."""
 
 
 class Scoreboard:
+    """Every list has one value for each row: the label of the answer that a method takes there."""
+
     def __init__(self, corpus: Corpus, default: str | None = None) -> None:
-        self.corpus, self.rows = corpus, corpus.rows
-        self.prompts = corpus.groups
-        self.domains = [row.record.domain or NO_DOMAIN for row in self.rows]
+        self.corpus, self.rows, self.prompts = corpus, corpus.rows, corpus.groups
+        self.label_kind = corpus.label_kind or "correct"
+        self.weights = np.array([row.weight for row in self.rows], dtype=float)
+        self.domains = [row.record.domain or UNNAMED for row in self.rows]
+        self._domain_names, self._domain_numbers = np.unique(self.domains, return_inverse=True)
         self.differ = np.array([len(set(row.labels)) > 1 for row in self.rows])
         # The best lineage is named with hindsight, which can only count against a selector.
-        self.lineages = {
-            name: [float(row.labels[row.first(name)]) for row in self.rows] for name in by_strength(self.rows)
-        }
-        self.best_lineage = next(iter(self.lineages))
+        strength = by_strength(self.rows)
+        self.lineages = {name: [float(row.labels[row.first(name)]) for row in self.rows] for name in strength}
+        self.best_lineage = strength[0]
         self.best = self.lineages[self.best_lineage]
-        self.policy = Policy(by_strength(self.rows, default))
+        self.policy = Policy(tuple(dict.fromkeys([default, *strength])) if default else strength)
         self.questions = [row.question for row in self.rows]
         self.vote = solved(self.rows, Vote(self.policy).decide(self.questions))
-        self.oracle = [float(any(row.labels)) for row in self.rows]
+        self.oracle = [float(max(row.labels)) for row in self.rows]
+
+    def compare(self, ours: ArrayLike, theirs: ArrayLike, rows: Sequence[int] | np.ndarray | None = None) -> Comparison:
+        """Both hold a label for each of `rows`, or for every row."""
+        part = slice(None) if rows is None else rows
+        return compare(ours, theirs, self.prompts[part], self.weights[part] if self.corpus.sample else None)
 
     def against_best(self, outcomes: Sequence[float]) -> Comparison:
-        return compare(outcomes, self.best, self.prompts)
+        return self.compare(outcomes, self.best)
 
     def result(self, name: str, kind: Kind, outcomes: Sequence[float]) -> MethodResult:
-        values, headroom = np.array(outcomes), sum(self.oracle) - sum(self.best)
-        total = round(float(values.sum()), 1)
-        domains, numbers = np.unique(self.domains, return_inverse=True)
+        values, weights, differ = np.array(outcomes), self.weights, self.differ
+        total, best, oracle = (float(weights @ labels) for labels in (values, self.best, self.oracle))
+        places = 9 if self.label_kind == "quality" else 1
+        by_domain = np.bincount(self._domain_numbers, weights * values).round(places)
         return MethodResult(
             name=name,
             kind=kind,
-            solved=int(total) if total.is_integer() else total,
-            accuracy=values.mean(),
-            macro=macro(values, self.domains),
-            accuracy_where_outcomes_differ=values[self.differ].mean() if self.differ.any() else None,
-            recovery=(values.sum() - sum(self.best)) / headroom if headroom else None,
+            solved=int(rounded) if (rounded := round(total, places)).is_integer() else rounded,
+            accuracy=total / weights.sum(),
+            macro=macro(values, self._domain_numbers, weights),
+            accuracy_where_outcomes_differ=np.average(values, weights=weights * differ) if differ.any() else None,
+            recovery=(total - best) / (oracle - best) if oracle > best else None,
             against_best=self.against_best(outcomes),
-            against_vote=compare(outcomes, self.vote, self.prompts),
-            domains=dict(zip(domains.tolist(), np.bincount(numbers, values).round(1).tolist(), strict=True)),
+            against_vote=self.compare(values, self.vote),
+            domains=dict(zip(self._domain_names.tolist(), by_domain.tolist(), strict=True)),
         )
 
     def evaluation(
         self, name: str, decisions: Sequence[Decision], defaults: Sequence[int], rivals: Mapping[str, Sequence[float]]
     ) -> Evaluation:
         """`defaults` holds each row's default candidate, which may differ between folds."""
-        rows, outcomes = self.rows, solved(self.rows, decisions)
+        rows, weights, outcomes = self.rows, self.weights, solved(self.rows, decisions)
         columns = {column: HighestScore(column, self.policy).decide(self.questions) for column in self.corpus.columns}
         vote, selector = self.result("majority vote", "vote", self.vote), self.result("selector", "selector", outcomes)
         methods = [
@@ -71,103 +83,117 @@ class Scoreboard:
             selector,
             self.result("oracle (a ceiling)", "oracle", self.oracle),
         ]
-        verdict, sentence = give_verdict(selector, vote, self.best_lineage, len(set(self.prompts)), len(rows))
-        chances = [decision.p_correct for decision in decisions]
-        patterns = Counter(
-            " + ".join(n for n, results in self.lineages.items() if results[i]) or "none" for i in range(len(rows))
-        )
+        agreed = self.corpus.sample.agreed if self.corpus.sample else 0
+        questions, worthwhile = weights.sum() + agreed, self._worthwhile()
+        prompts = len(set(self.prompts.tolist())) * questions / weights.sum()
+        chances = [decision.p_correct for decision in decisions if decision.p_correct is not None]
+        has_chances = len(chances) == len(rows)
+        is_calibrated = has_chances and self.label_kind != "quality"
+        usual = Counter(row.lineages[place] for row, place in zip(rows, defaults, strict=True))
+        departs = [decision.index != place for decision, place in zip(decisions, defaults, strict=True)]
         return Evaluation(
-            verdict=verdict,
-            sentence=sentence,
+            verdict=verdict_of(
+                selector.against_best, selector.against_vote, vote.against_best, prompts, questions, worthwhile
+            ),
             selector=name,
+            label_kind=self.label_kind,
+            worthwhile=worthwhile,
             questions=len(rows),
+            covered=weights.sum(),
+            agreed_unlabelled=agreed,
             left_out=dict(self.corpus.left_out),
             outcomes_differ=int(self.differ.sum()),
             best_lineage=self.best_lineage,
-            default=Counter(row.lineages[place] for row, place in zip(rows, defaults, strict=True)).most_common(1)[0][
-                0
-            ],
+            default=usual.most_common(1)[0][0],
             methods=methods,
-            domains=dict(sorted(Counter(self.domains).items())),
-            who_is_right=dict(patterns.most_common()),
+            domains=dict(sorted(self._count(self.domains).items())),
+            by_domain=self._slices(self.domains, outcomes),
+            by_source=self._slices([row.record.source or UNNAMED for row in rows], outcomes),
+            who_is_right=self._count([self._winners(index) for index in range(len(rows))]),
+            sole_gain=self._sole_gains(),
             reasons=dict(Counter(decision.reason for decision in decisions).most_common()),
-            left_default=fmean(decision.index != place for decision, place in zip(decisions, defaults, strict=True)),
-            departures=_departures(rows, decisions, defaults),
-            calibration=None if None in chances else calibration(np.array(chances), outcomes),
-            risk=_risk(
-                [
-                    (d.risk, y)
-                    for d, y, differ in zip(decisions, outcomes, self.differ, strict=True)
-                    if differ and d.risk is not None
-                ]
-            ),
+            left_default=np.average(departs, weights=weights),
+            departures=confidence.departures(rows, decisions, defaults, weights @ self.best),
+            calibration=calibration(chances, outcomes, weights) if is_calibrated else None,
+            coverage=confidence.coverage(chances, outcomes, weights) if has_chances else [],
+            risk=confidence.risk(rows, decisions),
             notes=list(self.corpus.notes),
-            changes=[self._change(i, decisions[i]) for i in range(len(rows)) if outcomes[i] != self.best[i]],
+            remarks=remarks_on(self.corpus),
+            changes=[
+                self._change(index, decisions[index], defaults[index])
+                for index in range(len(rows))
+                if outcomes[index] != self.best[index]
+            ],
         )
 
-    def _change(self, index: int, decision: Decision) -> Change:
-        row = self.rows[index]
-        picked, best = row.question.replies[decision.index], row.question.replies[row.first(self.best_lineage)]
+    def _worthwhile(self) -> float:
+        """For ratings, the same share of their standard deviation as two points is of a coin toss's."""
+        if self.label_kind != "quality":
+            return WORTHWHILE
+        return float(2 * WORTHWHILE * np.std(list(self.lineages.values()))) or WORTHWHILE
+
+    def _count(self, names: Sequence[str]) -> dict[str, int]:
+        totals: dict[str, float] = defaultdict(float)
+        for name, weight in zip(names, self.weights.tolist(), strict=True):
+            totals[name] += weight
+        return {name: round(total) for name, total in sorted(totals.items(), key=lambda item: -item[1])}
+
+    def _winners(self, index: int) -> str:
+        top = 1 if self.label_kind == "correct" else max(labels[index] for labels in self.lineages.values())
+        return " + ".join(name for name, labels in self.lineages.items() if labels[index] == top) or "none"
+
+    def _sole_gains(self) -> dict[str, float]:
+        gains = dict.fromkeys(self.lineages, 0.0)
+        for row, top in zip(self.rows, self.oracle, strict=True):
+            leader = row.lineages[row.labels.index(top)]
+            others = [label for label, name in zip(row.labels, row.lineages, strict=True) if name != leader]
+            gains[leader] += row.weight * (top - max(others, default=top))
+        return gains
+
+    def _slices(self, names: Sequence[str], outcomes: Sequence[float]) -> list[Slice]:
+        """Largest first. There are none if all rows fall in one."""
+        sizes = Counter(names)
+        ranked = sorted(sizes, key=lambda name: (-sizes[name], name))
+        members: dict[str, list[int]] = {name: [] for name in ranked[:MOST_SLICES]}
+        rest = f"({len(ranked) - MOST_SLICES:,} others)"
+        for index, name in enumerate(names):
+            members.setdefault(name if name in members else rest, []).append(index)
+        table, slices = np.array([self.best, outcomes, self.oracle]), []
+        for name, rows in members.items() if len(members) > 1 else ():
+            best, selector, oracle = np.average(table[:, rows], axis=1, weights=self.weights[rows])
+            gain = self.compare(table[1, rows], table[0, rows], rows)
+            size = self.weights[rows].sum()
+            slices.append(
+                Slice(name=name, questions=size, best=best, selector=selector, oracle=oracle, against_best=gain)
+            )
+        return slices
+
+    def _change(self, index: int, decision: Decision, default: int) -> Change:
+        row, question = self.rows[index], self.questions[index]
+        gold = row.record.gold
         return Change(
             id=row.record.id,
             fixed=row.labels[decision.index] > self.best[index],
-            domain=self.domains[index],
-            prompt=row.question.text,
-            lineage=picked.lineage,
-            picked=picked.content,
-            best=best.content,
+            domain=row.record.domain,
+            source=row.record.source,
+            prompt=question.text,
+            draft=question.draft,
+            gold=gold if gold is None or isinstance(gold, str) else json.dumps(gold, ensure_ascii=False, default=str),
+            candidates=[
+                Shown(
+                    lineage=reply.lineage,
+                    text=reply.content,
+                    answer=None if answer.key is None else answer.text,
+                    label=row.labels[place],
+                    score=decision.scores[place] if decision.scores else None,
+                    failed=is_stand_in(row.candidates[place]),
+                )
+                for place, (reply, answer) in enumerate(zip(question.replies, question.answers, strict=True))
+            ],
+            picked=decision.index,
+            best=row.first(self.best_lineage),
+            default=default,
+            reason=decision.reason,
+            detail=decision.detail,
+            p_correct=decision.p_correct,
         )
-
-
-def give_verdict(
-    selector: MethodResult, vote: MethodResult, best: str, prompts: int, questions: int
-) -> tuple[Verdict, str]:
-    def lead(comparison: Comparison) -> str:
-        return f"{comparison.gain:+z,.0f} answers (95% interval {comparison.low:+z,.0f} to {comparison.high:+z,.0f})"
-
-    if selector.against_best.is_better and selector.against_vote.is_better:
-        return (
-            "selector",
-            f"Use the selector: it beats {best} by {lead(selector.against_best)} and majority vote by "
-            f"{lead(selector.against_vote)}.",
-        )
-    if vote.against_best.is_better:
-        return (
-            "vote",
-            f"Just vote: it beats {best} by {lead(vote.against_best)}, and the selector is not shown to beat the vote.",
-        )
-    most = max(selector.against_best.high, vote.against_best.high) / questions
-    # With no difference seen, three in n is the 95% bound on how often there is one.
-    if most < 0 or max(most, 3 / prompts) < WORTHWHILE:
-        return (
-            "lineage",
-            f"Just use {best}: neither the selector nor a vote gains as much as {WORTHWHILE * 100:.0f} points of "
-            "accuracy.",
-        )
-    return "unsure", (
-        f"There is too little data to tell: the selector differs from {best} by {lead(selector.against_best)} "
-        f"and from majority vote by {lead(selector.against_vote)}."
-    )
-
-
-def _departures(rows: Sequence[Row], decisions: Sequence[Decision], defaults: Sequence[int]) -> list[Departure]:
-    leaps = []
-    for row, decision, default in zip(rows, decisions, defaults, strict=True):
-        if decision.index != default:
-            ours, theirs = decision.scores[decision.index], decision.scores[default]
-            lead = np.inf if ours is None or theirs is None else ours - theirs
-            leaps.append((lead, row.labels[decision.index] - row.labels[default]))
-    gains = np.cumsum([0, *(gain for _, gain in sorted(leaps, key=lambda leap: -leap[0]))])
-    return [
-        Departure(share=n / len(rows), gain=gains[n]) for n in np.unique(np.linspace(0, len(leaps), 41).astype(int))
-    ]
-
-
-def _risk(rows: list[tuple[float, float]]) -> Risk | None:
-    outcomes = [outcome for _, outcome in sorted(rows, key=lambda row: -row[0])]
-    flagged, others = outcomes[: len(rows) // 4], outcomes[len(rows) // 4 :]
-    if not flagged:
-        return None
-    return Risk(
-        flagged=len(flagged), flagged_accuracy=fmean(flagged), others=len(others), others_accuracy=fmean(others)
-    )

@@ -4,40 +4,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import BaseModel
 
 from tiebreak.answers.question import Question
 from tiebreak.evaluation.baselines import random_choice, solved
+from tiebreak.evaluation.results import Finding
 from tiebreak.evaluation.scoring import Scoreboard
-from tiebreak.evaluation.statistics import calibration, compare, macro
+from tiebreak.evaluation.statistics import calibration, macro
 from tiebreak.gates.protocol import Condition
 from tiebreak.records.record import Record
 from tiebreak.selection.commit import Decision
 
-COMPARING = ("gain", "gain_low", "macro_gain", "domains_improved", "worst_domain_loss")
-
-
-class Finding(BaseModel):
-    condition: str
-    needed: str
-    got: float | None
-    """None if there was nothing to measure, which is a miss."""
-    out_of: int | None
-    passed: bool
-
-    @property
-    def cells(self) -> list[str]:
-        got = "nothing to measure" if self.got is None else _number(self.got)
-        return [
-            self.condition,
-            self.needed,
-            got + (f"/{self.out_of:,}" if self.out_of else ""),
-            "pass" if self.passed else "MISS",
-        ]
-
-
-def _number(value: float) -> str:
-    return f"{value:,.3f}".rstrip("0").rstrip(".")
+COMPARING = (
+    "gain",
+    "gain_low",
+    "mean_gain",
+    "mean_gain_low",
+    "win_rate",
+    "macro_gain",
+    "domains_improved",
+    "worst_domain_loss",
+)
 
 
 def in_slice(record: Record, where: Mapping[str, object]) -> bool:
@@ -46,11 +32,11 @@ def in_slice(record: Record, where: Mapping[str, object]) -> bool:
 
 
 def texts_differ(question: Question) -> bool:
-    return len({answer.content for answer in question.replies}) > 1
+    return len({reply.content for reply in question.replies}) > 1
 
 
 @dataclass(frozen=True)
-class Examiner:
+class Measurer:
     board: Scoreboard
     decisions: Sequence[Decision]
     rivals: Mapping[str, Sequence[float]]
@@ -70,17 +56,14 @@ class Examiner:
         got = None if got is None else round(float(got), 9)
         bound = condition.at_most if condition.at_least is None else condition.at_least
         assert bound is not None
-        words: list[str] = [
-            condition.measure,
-            *([f"against {condition.against}"] if condition.measure in COMPARING else []),
-        ]
-        words += [f"where {name} = {value}" for name, value in condition.where.items()]
         return Finding(
-            condition=" ".join(words),
-            needed=f"at {'most' if condition.at_least is None else 'least'} {_number(bound)}"
-            + (f"/{condition.of:,}" if condition.of else ""),
+            measure=condition.measure,
+            against=condition.against if condition.measure in COMPARING else None,
+            where=condition.where,
+            bound=bound,
+            is_least=condition.at_least is not None,
             got=got,
-            out_of=int(rows.sum()) if condition.measure.endswith("solved") else None,
+            questions=int(rows.sum()),
             passed=got is not None and (got <= bound if condition.at_least is None else got >= bound),
         )
 
@@ -92,7 +75,8 @@ class Examiner:
         )
         ours, theirs = np.array(solved(board.rows, self.decisions))[rows], np.array(rival)[rows]
         decisions, domains = [self.decisions[index] for index in rows], [board.domains[index] for index in rows]
-        points = [100 * (ours - theirs)[np.array(domains) == domain].mean() for domain in set(domains)]
+        unit = 1 if board.label_kind == "quality" else 100
+        points = [unit * (ours - theirs)[np.array(domains) == domain].mean() for domain in set(domains)]
         match condition.measure:
             case "questions":
                 return len(rows)
@@ -103,22 +87,31 @@ class Examiner:
             case "gain":
                 return (ours - theirs).sum()
             case "gain_low":
-                return compare(ours, theirs, board.prompts[rows]).low
+                return board.compare(ours, theirs, rows).low
+            case "mean_gain":
+                return unit * (ours - theirs).mean()
+            case "mean_gain_low":
+                return unit * board.compare(ours, theirs, rows).low / len(rows)
+            case "win_rate":
+                return (1 + np.sign(ours - theirs).mean()) / 2
             case "macro":
-                return 100 * macro(ours, domains)
+                return unit * macro(ours, domains)
             case "macro_gain":  # The lineage that solves most need not have the best macro accuracy.
                 field = (
                     [np.array(results)[rows] for results in board.lineages.values()]
                     if condition.against == "strongest"
                     else [theirs]
                 )
-                return 100 * (macro(ours, domains) - max(macro(results, domains) for results in field))
+                return unit * (macro(ours, domains) - max(macro(results, domains) for results in field))
             case "domains_improved":
                 return sum(change > 1e-9 for change in points)
             case "worst_domain_loss":
                 return max(0, -min(points))
             case "calibration_error" | "brier":
-                result = calibration(np.array([decision.p_correct for decision in decisions]), ours)
+                chances = [decision.p_correct for decision in decisions if decision.p_correct is not None]
+                if board.label_kind == "quality" or len(chances) < len(decisions):
+                    return None
+                result = calibration(chances, ours)
                 return result.brier if condition.measure == "brier" else result.error
             case "left_default":
                 return float(

@@ -11,9 +11,12 @@ from tiebreak.gates.protocol import Stage
 from tiebreak.gates.workspace import Workspace
 from tiebreak.options import CacheLike
 from tiebreak.ranker.saved import load
+from tiebreak.records.duplicates import Seen
 from tiebreak.records.io.reading import PathLike, read
 from tiebreak.records.record import Record
 from tiebreak.report.terminal import table
+
+VERSION = "the version of tiebreak"
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,8 @@ def status_of(space: Workspace, ledger: Ledger) -> Status:
             begun = [event for event in ("opened", "picked") if ledger.find(space.name, event, stage=stage.name)]
             stages[stage.name] = [*begun, untouched][0]
             untouched = "waiting" if untouched == "open" else untouched
-    before = frozen["hashes"] if frozen else space.hashes
+    # A version 1 ledger did not freeze the package's version.
+    before = {VERSION: space.hashes.get(VERSION)} | frozen["hashes"] if frozen else space.hashes
     changed = [name for name in {**before, **space.hashes} if before.get(name) != space.hashes.get(name)]
     return Status(space.name, stages, changed, ledger.path, len(ledger.entries), ledger.head)
 
@@ -79,7 +83,7 @@ def freeze(protocol: PathLike, *, cache: CacheLike = None) -> Status:
 
 def refuse_if_spent(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record]) -> list[str]:
     """Returns the protocols that opened these labels and passed."""
-    openers = ledger.openers({record.question_key() for record in records}, apart_from=space.name)
+    openers = ledger.openers(records, apart_from=space.name)
     if missed := [name for name, passed in openers.items() if not passed]:
         raise InputError(
             f"stage {stage.name}: {missed[0]} opened these labels and did not pass, so a variant is refused; seal "
@@ -94,7 +98,7 @@ def _check_board(space: Workspace, stage: Stage, records: list[Record]) -> None:
             raise InputError(
                 f"{stage.data}: id {record.id!r} has no answer from {min(missing)}; check the protocol's lineages"
             )
-        if record.gold is not None or any(candidate.correct is not None for candidate in record.candidates):
+        if record.gold is not None or any(c.correct is not None or c.quality is not None for c in record.candidates):
             raise InputError(
                 f"{stage.data} still has labels; give the part that `tiebreak gate seal` wrote without them"
             )
@@ -115,26 +119,23 @@ def _check_board(space: Workspace, stage: Stage, records: list[Record]) -> None:
 
 def _check_disjoint(space: Workspace, boards: dict[str, list[Record]]) -> None:
     """A selector's training rows must share nothing with the stage that first uses it, or with any after."""
-    trained: dict[str, tuple[frozenset[str], frozenset[str]]] = {}
+    trained: dict[str, tuple[Seen, frozenset[str]]] = {}
     for stage in space.protocol.stages:
         for name in (stage.selector, *stage.rivals):
             chooser = space.protocol.selectors[name]
             if chooser.train:
                 rows = list(read(space.file(chooser.train)))
-                trained[name] = (
-                    frozenset(row.question_key() for row in rows),
-                    frozenset(row.source_key() for row in rows),
-                )
+                trained[name] = (Seen.of(rows), frozenset(row.source_key() for row in rows))
             elif chooser.path:
                 selector = load(space.file(chooser.path))
-                trained[name] = selector.trained_on, selector.trained_sources
+                trained[name] = Seen.of_question_keys(selector.trained_on), selector.trained_sources
         for name, (prompts, sources) in trained.items():
             records = boards[stage.name]
             if "" in sources or not all(record.source for record in records):
                 raise InputError(
                     f"the training rows of {name} or the rows of {stage.name} have no source to check; add field source"
                 )
-            if shared := [record for record in records if record.question_key() in prompts]:
+            if shared := [record for record in records if record in prompts]:
                 raise InputError(
                     f"{name} trains on {len(shared):,} prompts of stage {stage.name}, such as id "
                     f"{shared[0].id!r}; remove them"

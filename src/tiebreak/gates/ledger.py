@@ -1,7 +1,8 @@
 """An append-only, hash-chained log. It lies beside the sealed labels, so every protocol that uses them shares it."""
 
 import json
-from collections.abc import Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,9 +12,12 @@ from filelock import FileLock, Timeout
 
 from tiebreak.errors import InputError
 from tiebreak.records.digest import bytes_digest
+from tiebreak.records.duplicates import Seen
 from tiebreak.records.io.writing import replacing
+from tiebreak.records.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""An `opened` entry of version 1 lists `questions` by key. Version 2 has `seen`, which knows their copies too."""
 Entry = dict[str, Any]
 
 
@@ -76,10 +80,14 @@ class Ledger:
         wanted = {"event": event, **facts}
         return next((entry for entry in self.since_freeze(protocol) if wanted.items() <= entry.items()), None)
 
-    def openers(self, questions: set[str], apart_from: str) -> dict[str, bool]:
+    def open_labels(self, protocol: str, stage: str, questions: Seen, opened_before_by: list[str]) -> None:
+        seen = b64encode(questions.to_bytes()).decode()
+        self.append("opened", protocol, stage=stage, opened_before_by=opened_before_by, seen=seen)
+
+    def openers(self, records: Sequence[Record], apart_from: str) -> dict[str, bool]:
         """Other protocols that opened any of these questions' labels, and whether all that they opened has passed."""
         opened = [entry for entry in self.entries if entry["event"] == "opened" and entry["protocol"] != apart_from]
-        names = {entry["protocol"] for entry in opened if questions.intersection(entry["questions"])}
+        names = {entry["protocol"] for entry in opened if any(map(_opened(entry).__contains__, records))}
         return {
             name: all(
                 self.find(name, "result", stage=entry["stage"], passed=True)
@@ -88,6 +96,12 @@ class Ledger:
             )
             for name in sorted(names)
         }
+
+
+def _opened(entry: Entry) -> Seen:
+    if entry["format_version"] == 1:
+        return Seen.of_question_keys(entry["questions"])
+    return Seen.from_bytes(b64decode(entry["seen"]))
 
 
 def _hash(entry: Entry) -> str:

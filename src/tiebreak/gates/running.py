@@ -1,6 +1,7 @@
 """`gate run`: checks the hashes, writes down the picks, and only then opens the labels."""
 
 import time
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -9,26 +10,27 @@ from tiebreak.answers.question import Question
 from tiebreak.errors import InputError, ModelError
 from tiebreak.evaluation import controls
 from tiebreak.evaluation.baselines import decide_all, solved
-from tiebreak.evaluation.results import Evaluation, Spending
+from tiebreak.evaluation.results import Finding, Spending
 from tiebreak.evaluation.scoring import Scoreboard
-from tiebreak.gates.conditions import Examiner, Finding
+from tiebreak.gates.conditions import Measurer
 from tiebreak.gates.freezing import refuse_if_spent, status_of
 from tiebreak.gates.ledger import Ledger, held
 from tiebreak.gates.protocol import Stage
 from tiebreak.gates.sealing import sealed_path
 from tiebreak.gates.workspace import Workspace
-from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus
 from tiebreak.options import CacheLike
 from tiebreak.records.digest import file_digest
-from tiebreak.records.io.reading import PathLike
+from tiebreak.records.duplicates import Seen, group_duplicates
+from tiebreak.records.io.reading import PathLike, read
 from tiebreak.records.io.writing import replacing
 from tiebreak.records.record import Record
+from tiebreak.report import sentences
+from tiebreak.report.gate import condition_rows
 from tiebreak.report.page import GatePanel, write_report
-from tiebreak.report.terminal import table
+from tiebreak.report.terminal import paragraph, table
+from tiebreak.report.verbs import WordedEvaluation
 from tiebreak.selection.commit import Decision
-
-HEADINGS = ("condition", "needed", "got", "")
 
 
 class Picks(BaseModel):
@@ -47,14 +49,16 @@ class StageResult(BaseModel):
     stage: str
     passed: bool
     sentence: str
+    provenance: str
+    """When it was frozen and run, and on what."""
     findings: list[Finding]
-    evaluation: Evaluation
+    evaluation: WordedEvaluation
     report: Path
 
     def __str__(self) -> str:
-        return "\n".join(
-            [table([HEADINGS, *(finding.cells for finding in self.findings)]), self.sentence, f"Report: {self.report}"]
-        )
+        conditions = table(condition_rows(self.findings, self.evaluation.label_kind), ends_in_words=True)
+        ending = paragraph(self.sentence, *sentences.warnings(self.evaluation), f"Report: {self.report}")
+        return "\n".join([paragraph(self.provenance), conditions, ending])
 
 
 def run(protocol: PathLike, *, cache: CacheLike = None) -> StageResult:
@@ -75,9 +79,8 @@ def run(protocol: PathLike, *, cache: CacheLike = None) -> StageResult:
         elif not path.exists() or picked["picks"] != file_digest(path):
             raise InputError(f"{path} has changed since the picks were written down; restore it")
         if not ledger.find(space.name, "opened", stage=stage.name):
-            questions = sorted({record.question_key() for record in records})
-            ledger.append("opened", space.name, stage=stage.name, opened_before_by=earlier, questions=questions)
-        result = _examine(space, ledger, stage, records, Picks.model_validate_json(path.read_bytes()))
+            ledger.open_labels(space.name, stage.name, Seen.of(records), earlier)
+        result = _score_stage(space, ledger, stage, records, Picks.model_validate_json(path.read_bytes()))
         findings = [finding.model_dump() for finding in result.findings]
         ledger.append("result", space.name, stage=stage.name, passed=result.passed, findings=findings)
     return result
@@ -106,7 +109,7 @@ def _pick(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record])
     rivals = {name: decide_all(space.selector(name, ledger), questions, name) for name in stage.rivals}
     scrambled = None
     if stage.causality:
-        prompts = splits.clusters([record.question_key() for record in records]).tolist()
+        prompts = group_duplicates(records)
         scrambled = decide_all(selector, controls.shuffled(questions, prompts, space.protocol.seed), "Causality")
     # A server that is down should not spend the stage, unless the protocol has said how many failures it accepts.
     errors = [d for part in (decisions, scrambled or [], *rivals.values()) for d in part if d.reason == "error"]
@@ -121,14 +124,16 @@ def _pick(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record])
     )
 
 
-def _examine(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record], picks: Picks) -> StageResult:
+def _score_stage(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record], picks: Picks) -> StageResult:
     protocol, labels = space.protocol, sealed_path(space.file(stage.data))
-    board = Scoreboard(Corpus.read(labels, lineages=protocol.lineages, scores=(), complete=True), protocol.default)
+    # Sealing has already turned failed generations into candidates.
+    graded = [record.model_copy(update={"generation_errors": []}) for record in read(labels)]
+    board = Scoreboard(Corpus.read(graded, lineages=protocol.lineages, scores=(), complete=True), protocol.default)
     if board.questions != [Question.of(record) for record in records]:
         raise InputError(f"{labels} does not hold the questions of {stage.data}; seal them together")
     rivals = {name: solved(board.rows, decisions) for name, decisions in picks.rivals.items()}
-    examiner = Examiner(board, picks.selector, rivals, picks.shuffled, protocol.disagreement == "texts")
-    findings = [examiner.check(condition) for condition in stage.conditions]
+    measurer = Measurer(board, picks.selector, rivals, picks.shuffled, protocol.disagreement == "texts")
+    findings = [measurer.check(condition) for condition in stage.conditions]
     defaults = [board.policy.default(question) for question in board.questions]
     evaluation = board.evaluation(f"{stage.selector}, as frozen in {space.name}", picks.selector, defaults, rivals)
     evaluation.cost = controls.cost(board, picks.spending, picks.one_of_each)
@@ -139,10 +144,24 @@ def _examine(space: Workspace, ledger: Ledger, stage: Stage, records: list[Recor
         f"{space.name} is closed" if not passed else f"stage {later[0].name} is open" if later else "it was the last"
     )
     sentence = f"Stage {stage.name} {'passed' if passed else 'missed'}: {consequence}."
-    if earlier := (ledger.find(space.name, "opened", stage=stage.name) or {}).get("opened_before_by"):
+    frozen, opened = ledger.find(space.name, "frozen"), ledger.find(space.name, "opened", stage=stage.name)
+    assert frozen and opened
+    if earlier := opened["opened_before_by"]:
         sentence += f" These labels had already been opened by {', '.join(earlier)}."
-    report = space.results / f"{stage.name}.html"
-    write_report(evaluation, report, GatePanel(passed, sentence, [HEADINGS, *(f.cells for f in findings)], ledger.head))
+    frozen_at, opened_at = (f"{datetime.fromisoformat(entry['time']):%Y-%m-%d %H:%M} UTC" for entry in (frozen, opened))
+    provenance = (
+        f"{space.name}, frozen {frozen_at}, run {opened_at} on the {len(records):,} questions of "
+        f"{space.file(stage.data)}. The strongest lineage there is {board.best_lineage}."
+    )
+    worded, report = WordedEvaluation.of(evaluation), space.results / f"{stage.name}.html"
+    conditions = condition_rows(findings, evaluation.label_kind)
+    write_report(worded, report, GatePanel(passed, sentence, provenance, conditions, ledger.head))
     return StageResult(
-        stage=stage.name, passed=passed, sentence=sentence, findings=findings, evaluation=evaluation, report=report
+        stage=stage.name,
+        passed=passed,
+        sentence=sentence,
+        provenance=provenance,
+        findings=findings,
+        evaluation=worded,
+        report=report,
     )

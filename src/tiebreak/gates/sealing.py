@@ -1,5 +1,6 @@
 """`gate seal`: parts graded rows from their labels."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ import numpy as np
 from tiebreak.errors import InputError
 from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus, Row, by_strength
+from tiebreak.records.draw import FIELD as DRAW
+from tiebreak.records.draw import Draw
+from tiebreak.records.duplicates import Seen
 from tiebreak.records.io.columns import USUAL_NAMES, fold
 from tiebreak.records.io.reading import Data, PathLike
 from tiebreak.records.io.writing import write
@@ -18,7 +22,10 @@ from tiebreak.selection.commit import Policy
 
 TRAIN = "train"
 OUTCOMES = ("neither right", "only another right", "only the default right", "both right")
-_LABELS = {*USUAL_NAMES["gold"], *USUAL_NAMES["correct"], *USUAL_NAMES["tests"], "answer", "solution", "grade_note"}
+_LABELS = {
+    *(name for role in ("gold", "correct", "quality", "tests") for name in USUAL_NAMES.get(role, ())),
+    *("answer", "solution", "grade_note", "quality", "rating", "winner", "preference", "chosen", "rejected"),
+}
 
 
 def sealed_path(data: Path) -> Path:
@@ -42,10 +49,14 @@ class Sealed:
     left_out: str
 
     def __str__(self) -> str:
-        counts = ", ".join(f"{count:,} {name}" for name, count in self.outcomes.items())
+        counts = [f"{count:,} {name}" for name, count in self.outcomes.items()]
         lines = [
-            f"{self.folder / name}.jsonl: {size:,} questions, "
-            + (counts if name == TRAIN else f"labels in {name}.sealed.jsonl")
+            ", ".join(
+                [
+                    f"{self.folder / name}.jsonl: {size:,} questions",
+                    *(counts if name == TRAIN else [f"labels in {name}.sealed.jsonl"]),
+                ]
+            )
             for name, size in self.sizes.items()
         ]
         return "\n".join([*lines, *([f"Left out: {self.left_out}."] if self.left_out else [])])
@@ -56,38 +67,56 @@ def seal(
 ) -> Sealed:
     """Write each part as `NAME.jsonl` and `NAME.sealed.jsonl`. The part called `train` keeps its labels.
 
-    `parts` gives each part's share. Parts have no source and no normalised prompt in common.
+    `parts` gives each part's share. Parts have no source in common, and no copies of one question.
     """
     folder, parts = Path(output), parts or {"board": 1}
     for name, share in parts.items():
-        if not name.replace("-", "_").isidentifier() or not share > 0:
-            raise InputError(f"--part {name}={share}: give a plain name and a share above 0")
+        if not name.replace("-", "_").isidentifier() or name == "ledger" or not 0 < share < math.inf:
+            raise InputError(f"--part {name}={share}: give a plain name other than ledger, and a share above 0")
+        # No file is ever replaced, so no input can be.
         if (folder / f"{name}.jsonl").exists() or sealed_path(folder / name).exists():
             raise InputError(f"{folder} already has a part called {name}; give another name or folder")
     corpus = Corpus.read(data, default=default, complete=True)
-    dealt = _deal(corpus.rows, parts, seed) if len(parts) > 1 else dict.fromkeys(parts, corpus.rows)
+    if any(row.weight != 1 for row in corpus.rows):
+        raise InputError("the labelled rows are a weighted sample, and a gate counts each row once; label the rest")
+    dealt = _deal(corpus, parts, seed) if len(parts) > 1 else dict.fromkeys(parts, corpus.rows)
+    training = dealt.get(TRAIN, [])
+    seen = Seen.of(row.record for row in training)
+    for name in dealt.keys() - {TRAIN} if seen else ():
+        # A selector knows fewer wrappers than the whole file shows, and `freeze` refuses all that it would recognise.
+        fresh = [row for row in dealt[name] if row.record not in seen]
+        corpus.left_out += Counter({"too like a training question": len(dealt[name]) - len(fresh)})
+        dealt[name] = fresh
     for name, rows in dealt.items():
-        records, path = [row.record for row in rows], folder / f"{name}.jsonl"
+        records, path = [_undrawn(row.record) for row in rows], folder / f"{name}.jsonl"
         if name != TRAIN:
             write(records, sealed_path(path))
         write(records if name == TRAIN else map(blind, records), path)
-    policy = Policy(by_strength(dealt.get(TRAIN, []), default))
-    counts = Counter(_outcome(row.labels, policy.default(row.question)) for row in dealt.get(TRAIN, []))
-    sizes = {name: len(rows) for name, rows in dealt.items()}
-    return Sealed(
-        folder, sizes, {name: counts[name] for name in OUTCOMES} if counts else {}, corpus.describe_left_out()
-    )
+    outcomes = {}
+    if training and corpus.label_kind == "correct":
+        policy = Policy(by_strength(training, default))
+        counts = Counter(_outcome(row.labels, policy.default(row.question)) for row in training)
+        outcomes = {name: counts[name] for name in OUTCOMES}
+    return Sealed(folder, {name: len(rows) for name, rows in dealt.items()}, outcomes, corpus.describe_left_out())
+
+
+def _undrawn(record: Record) -> Record:
+    """A part is not the file that `label` drew from, so the record of that draw no longer holds."""
+    if Draw.of(record) is None:
+        return record
+    return Record.model_validate({name: value for name, value in record.to_dict().items() if name != DRAW})
 
 
 def _outcome(labels: Sequence[float], default: int) -> str:
     return OUTCOMES[2 * bool(labels[default]) + any(label for place, label in enumerate(labels) if place != default)]
 
 
-def _deal(rows: list[Row], parts: Mapping[str, float], seed: int) -> dict[str, list[Row]]:
+def _deal(corpus: Corpus, parts: Mapping[str, float], seed: int) -> dict[str, list[Row]]:
     """Each group of sources, largest first, goes to the part that is furthest below its share of that domain."""
+    rows = corpus.rows
     members: dict[int, list[int]] = {}
     for index, group in enumerate(
-        splits.clusters([row.key for row in rows], [row.record.source for row in rows]).tolist()
+        splits.clusters([str(group) for group in corpus.groups], [row.record.source for row in rows]).tolist()
     ):
         members.setdefault(group, []).append(index)
     if len(members) < len(parts):

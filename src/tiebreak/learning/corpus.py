@@ -21,8 +21,6 @@ from tiebreak.records.record import Candidate, Record
 
 LabelKind = Literal["correct", "quality", "preference"]
 MISSING, UNGRADED, SEEN, NOT_DRAWN = "a lineage is missing", "ungraded", "seen in training", "not drawn for labelling"
-FAILED = "generation_failed"
-"""Marks the empty candidate that stands in for a failed generation."""
 
 
 @dataclass
@@ -81,6 +79,7 @@ class Corpus:
     """For each lineage, the rows that were left out for want of its answer or that answer's label."""
     sample: Sample | None = None
     """How the labelled rows were drawn, if `label` drew them."""
+    _concordances: dict[str, tuple[float, int]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def read(
@@ -144,8 +143,10 @@ class Corpus:
 
     def concordance(self, column: str) -> tuple[float, int]:
         """How often a score puts two of a question's answers in their labels' order, and on how many questions."""
-        rows = self.rows
-        return concordance(self._scores(column), [row.whole_labels for row in rows], [r.record.domain for r in rows])
+        if column not in self._concordances:
+            labels, domains = [row.whole_labels for row in self.rows], [row.record.domain for row in self.rows]
+            self._concordances[column] = concordance(self._scores(column), labels, domains)
+        return self._concordances[column]
 
     def _scores(self, column: str) -> list[list[float | None]]:
         return [[candidate.scores.get(column) for candidate in row.record.candidates] for row in self.rows]
@@ -199,6 +200,11 @@ def by_strength(rows: Sequence[Row], default: str | None = None) -> tuple[str, .
     return tuple(dict.fromkeys([*([default] if default else []), *ranked]))
 
 
+def is_stand_in(candidate: Candidate) -> bool:
+    """Whether it stands in for a failed generation."""
+    return candidate.finish_reason == "error" and not candidate.text
+
+
 def _wanted(present: list[str], lineages: Sequence[str] | None, default: str | None) -> list[str]:
     wanted = list(dict.fromkeys(lineages or present))
     for name, among in [*((name, present) for name in wanted), *([(default, wanted)] if default else [])]:
@@ -238,11 +244,11 @@ def _with_failures(record: Record, kind: LabelKind | None, worst: float) -> Reco
     ]
     names = record.lineages()
     for name, count in Counter(_failures(record)).items():
-        stand_in = Candidate.model_validate(
-            dict(lineage=name, text="", finish_reason="error", **label) | {FAILED: True}
-        )
+        stand_in = Candidate.model_validate({"lineage": name, "text": "", "finish_reason": "error"} | label)
         if name not in names:
             candidates.append(stand_in)
+        elif any(c.lineage == name and is_stand_in(c) for c in candidates):
+            continue
         # A lineage is judged by its first sample. Which samples failed is not recorded, so that falls by lot.
         elif int(record.question_key(), 16) % (count + names.count(name)) < count:
             candidates.insert([c.lineage or "unnamed" for c in candidates].index(name), stand_in)
