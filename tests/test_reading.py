@@ -104,7 +104,7 @@ def test_one_file_a_model(tmp_path):
     second = save(tmp_path / "other.jsonl", [{"question": "q ", "output": "R"}])
     dataset = tiebreak.read(first, f"qwen={second}")
     assert [(r.gold, r.lineages()) for r in dataset] == [("g", ["llama"]), ("g", ["llama", "qwen"])]
-    assert dataset.notes == ["Joined 2 questions; qwen lacks 1."]
+    assert dataset.notes[-1] == "Joined 2 questions; qwen lacks 1."
 
 
 def test_a_file_of_gold_answers_is_not_a_lineage(tmp_path):
@@ -201,11 +201,11 @@ BAD = {
         "line 7: field prompt: id '2' has a different prompt",
     ),
     "ragged.csv": (as_csv([*LONG, ["3", "a", "b", "c", "d", "e"]]), "line 7: 6 cells under 5 columns"),
-    "total.csv": (as_csv([*LONG, ["Total", "", "", "", ""]]), "line 7: field question is empty"),
+    "total.csv": (as_csv([*LONG, ["Total", "", "", "", ""]]), "line 7: field model is empty"),
     "comma.csv": (b'prompt,response,rm_score\n?,x,"1,486"', "could mark decimals or thousands"),
     "quote.csv": (as_csv(LONG) + b'3,q,a,"never closed', "line 7"),
     "unknown.csv": (b"x,y\n1,2\n", "use --column prompt=NAME"),
-    "latin.csv": ("prompt,response\né,x".encode("cp1252"), "not UTF-8"),
+    "cyrillic.csv": ("prompt,response\nвопрос,x".encode("cp1251"), "not UTF-8"),
     "cut.jsonl.gz": (gzip.compress(GOOD * 50)[:-9], "cut.jsonl.gz"),
     "cut.parquet": (parquet(OBJECTS)[:-9], "not a whole Parquet file"),
     "empty.jsonl": (b"\n", "has no rows"),
@@ -228,7 +228,7 @@ def test_bad_input_gets_one_line_and_loses_nothing(cli, tmp_path, name):
 
 
 def test_an_overlong_line_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("tiebreak.records.io.containers.LONGEST_LINE", 1 << 20)
+    monkeypatch.setattr("tiebreak.records.io.rows.LONGEST_ROW", 1 << 20)
     with pytest.raises(InputError, match="line 1: longer than 1 MB"):
         brief(save(tmp_path / "t.jsonl", [row_of("x" * (2 << 20))]))
 

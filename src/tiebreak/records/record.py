@@ -103,7 +103,8 @@ class Record(_Stored):
     source: Name | None = None
     domain: Name | None = None
     assessor: str | None = None
-    gold: Any = None
+    gold: Annotated[Any, BeforeValidator(lambda gold: None if gold != gold else gold)] = None
+    """NaN, which pandas writes for a gap, is none."""
     preamble: str | None = None
     tests: str | list[str] | None = None
     candidates: list[Candidate] = Field(default_factory=list, max_length=MOST_CANDIDATES)
@@ -174,6 +175,8 @@ class Pick(BaseModel, Mapping[str, Any]):
     tool_calls: list[dict[str, Any]] | None = None
     detail: str | None = None
     """Why the default was kept, what failed, or what was missing."""
+    remarks: list[str] = Field(default=[], exclude=True)
+    """The gaps that `detail` names, for the summary to count."""
     needs_review: bool | None = None
     """Whether `--min-accuracy` sets the pick aside."""
     why: list[str] | None = None
@@ -181,6 +184,7 @@ class Pick(BaseModel, Mapping[str, Any]):
 
     def to_dict(self) -> dict[str, Any]:
         fields = {name: value for name, value in self.__dict__.items() if value is not None or name not in _OPTIONAL}
+        del fields["remarks"]
         return fields | (self.model_extra or {})
 
     def __getitem__(self, name: str) -> Any:

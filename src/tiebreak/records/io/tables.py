@@ -1,194 +1,225 @@
-"""Flat rows: one an answer (long, or one file a model), one column a model (wide), or questions alone."""
+"""Applies a table's layout to its rows."""
 
-import re
+import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tiebreak.errors import InputError
-from tiebreak.records.io.columns import CANDIDATE_ROLES, NEVER_A_MODEL, USUAL_NAMES, Columns, fold
-from tiebreak.records.io.containers import Cell, Row, parse_json
+from tiebreak.records.digest import digest
+from tiebreak.records.io import cells
+from tiebreak.records.io.columns import INDEX, PROMPT_PARTS, fold
 from tiebreak.records.io.fragment import Fragment
-from tiebreak.records.record import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, content_text, parse_label
+from tiebreak.records.io.layout import Layout, answer_roles
+from tiebreak.records.io.logs.chat import reply_fields
+from tiebreak.records.io.preferences import qualities, split_conversations, split_transcripts
+from tiebreak.records.io.rows import Cell, LocalCell, Row
+from tiebreak.records.io.wide import PREFERRED
+from tiebreak.records.record import Candidate, Record, parse_label
 
-_PART = r"correct|is_correct|label|response|output|answer|text|completion|finish_reason|score"
-_MODEL_PART = re.compile(rf"(?P<a>.+?)[\s_.:/(-]+(?P<p>{_PART})\)?|(?P<q>{_PART})[\s_.:/-]+(?P<b>.+)", re.I)
-_SCORE = re.compile(r"scores?[\s_.:/-]+(.+)|(.+?)[\s_.:/-]+score|(score|reward)", re.I)
-_PART_ROLES = {"correct": "correct", "is_correct": "correct", "label": "correct"} | {
-    name: name for name in ("finish_reason", "score")
-}
-
-
-@dataclass
-class Layout:
-    question: dict[str, str]
-    """The column of each of the record's fields."""
-    answers: dict[str | None, dict[str, str]] = field(default_factory=dict)
-    """The columns of each model's answer. A long table has one entry, with no name."""
-    extras: list[str] = field(default_factory=list)
+_FIELDS = {*Record.model_fields, *Candidate.model_fields}
+_NESTED = {"tests", "tools", "response_format", "tool_calls", "scores", "options", "context"}
 
 
-def table_fragments(
-    rows: list[Row], columns: Columns, lineage: str, *, named: bool, may_be_wide: bool, notes: list[str]
-) -> Iterator[Fragment]:
-    layout = _layout(rows, columns, named, may_be_wide)
-    if layout.answers and None not in layout.answers:
-        notes.append(f"Read these columns as lineages: {', '.join(map(str, layout.answers))}.")
-    asked: set[str] = set()
-    for where, data in rows:
-        question = {role: _value(role, data.get(name), where) for role, name in layout.question.items()}
-        question = {role: value for role, value in question.items() if value is not None}
-        if "prompt" in layout.question and "prompt" not in question and str(question.get("id")) not in asked:
-            raise InputError(
-                f"{where}: field {layout.question['prompt']} is empty; give the question, or remove the row"
-            )
-        asked.update([str(question["id"])] if "id" in question else [])
-        extras = {
-            name: str(data[name]) if isinstance(data[name], Cell) else data[name]
-            for name in layout.extras
-            if name in data
+class TableReader:
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.table = layout, layout.table
+        own = answer_roles(layout.roles)
+        self.answers = layout.models or ({"": own} if "text" in own else {})
+        self.question = {
+            r: n for r, n in layout.roles.items() if r not in own and not r.startswith(("ignore.", "winner"))
         }
-        candidates = [
-            candidate
-            for name, roles in layout.answers.items()
-            for candidate in _candidates(Row(where, data), roles, name or lineage, is_wide=name is not None)
-        ]
-        if None in layout.answers:
-            yield Fragment(where, question, candidates, "sample" in layout.answers[None], extras)
-        else:
-            yield Fragment(where, {**extras, **question}, candidates)
+        self.is_ranked = set(layout.models) == set(PREFERRED)
+        self.is_comparison = self.is_ranked or any(role.startswith("winner") for role in layout.roles)
+        kept = [*layout.unused(), *(name for role, name in self.question.items() if role.startswith(PROMPT_PARTS))]
+        self.extras = {
+            name: f"{name}_column" if name in _FIELDS else name for name in kept if not INDEX.fullmatch(fold(name))
+        }
+        self.spellings: dict[str, str] = {}
 
+    @cached_property
+    def decimal_comma(self) -> bool | None:
+        roles = [pair for roles in (self.question, *self.answers.values()) for pair in roles.items()]
+        names = [name for role, name in roles if role in ("gold", "quality") or role.startswith("score.")]
+        values = [value for name in names for value in self.table.values(name)]
+        if (known := cells.uses_decimal_comma(values)) is not None:
+            return known
+        return cells.uses_decimal_comma(v for role, name in roles if role == "text" for v in self.table.values(name))
 
-def _layout(rows: list[Row], columns: Columns, named: bool, may_be_wide: bool) -> Layout:
-    names = list(dict.fromkeys(name for row in rows for name in row.data))
-    roles = columns.roles(names)
+    @cached_property
+    def lists(self) -> set[str]:
+        """The columns whose cells spell lists. A reply or a gold answer that merely looks like one stays text."""
 
-    def values(name: str) -> set[str]:
-        return {str(row.data.get(name)).strip().lower() for row in rows}
+        def spells_lists(name: str, length: int | None = None) -> bool:
+            values = (cells.nested(value) if isinstance(value, Cell) else value for value in self.table.values(name))
+            return all(
+                isinstance(value, list)
+                and length in (None, len(value))
+                and all(isinstance(i, str | None) for i in value)
+                for value in values
+            )
 
-    def spare(*folded: str) -> str | None:
-        return next((name for name in names if fold(name) in folded and name not in roles.values()), None)
+        found, texts = set(), [roles["text"] for roles in self.answers.values()]
+        prompt, gold = self.question.get("prompt"), self.question.get("gold")
+        if self.is_comparison and prompt and spells_lists(prompt):  # a list of turns
+            found |= {prompt, *texts}
+        for roles in self.answers.values():
+            labels = self.table.values(roles.get("correct", ""))
+            is_many = fold(roles["text"]).endswith("s") or any(str(label).startswith("[") for label in labels)
+            if spells_lists(roles["text"], None if is_many else 1) and (is_many or not (gold and spells_lists(gold))):
+                found.add(roles["text"])
+        replies = (str(value) for name in texts if name not in found for value in self.table.values(name))
+        if gold and spells_lists(gold) and not any("['" in reply or '["' in reply for reply in replies):
+            found.add(gold)
+        return found
 
-    if fold(roles.get("correct", "")) == "label" and "correct" not in columns.mapping:
-        if not values(roles["correct"]) & (TRUE_WORDS | FALSE_WORDS):
-            roles.setdefault("gold", roles.pop("correct"))
-        elif "text" not in roles and "lineage" not in roles:
-            del roles["correct"]
-    if "lineage" not in roles and (name := spare("generator", "system", "engine")) and len(values(name)) > 1:
-        roles["lineage"] = name
-    if name := spare("answer", "solution"):
-        # Taking a gold answer for a candidate would be a leak, so it is gold unless the table shows otherwise.
-        is_reply = "text" not in roles and (named or bool({"lineage", "correct", "gold"} & set(roles)))
-        roles.setdefault("text" if is_reply else "gold", name)
-    if (
-        "correct" not in roles
-        and (name := spare("score", "acc"))
-        and values(name) <= TRUE_WORDS | FALSE_WORDS | MISSING_WORDS
-    ):
-        roles["correct"] = name
-    if "prompt" not in roles and "id" not in roles:
-        raise InputError(
-            f"{rows[0].where}: field prompt is missing among {', '.join(names[:12])}; use --column prompt=NAME"
-        )
+    def fragments(self) -> Iterator[Fragment]:
+        roles, asked = self.layout.roles, set[str]()
+        for row in self.table.rows:
+            question = {role: self._value(row, role, name) for role, name in self.question.items()}
+            question = {role: value for role, value in question.items() if value is not None}
+            candidates = self._candidates(row, question)
+            if (
+                "prompt" not in question
+                and (self.is_ranked or "prompt" in roles)
+                and str(question.get("id")) not in asked
+            ):
+                name = roles.get("prompt", "prompt")
+                raise InputError(f"{row.where}: field {name} is empty; give the question, or remove the row")
+            asked.update([str(question["id"])] if "id" in question else [])
+            parts = {role: question.pop(role) for role in PROMPT_PARTS if role in question}
+            if options := {role[-1]: question.pop(role) for role in list(question) if role.startswith("options.")}:
+                parts["options"] = options
+            extras = {
+                kept: None if value != value else str(value) if isinstance(value, Cell) else value
+                for name, kept in self.extras.items()
+                if (value := row.data.get(name)) is not None
+            }
+            if self.layout.models or not self.answers:
+                question, extras = question | extras, {}
+            are_samples = "sample" in roles or self.table.has_samples
+            repeats: Any = "apart" if self.is_comparison else "samples" if are_samples else None
+            yield Fragment(row.where, question, candidates, repeats, extras, parts)
 
-    of_answer = {role: name for role, name in roles.items() if role in CANDIDATE_ROLES or role.startswith("score.")}
-    layout = Layout({role: name for role, name in roles.items() if role not in of_answer})
-    if "text" in roles:
-        for name in names:
-            if name not in roles.values() and (match := _SCORE.fullmatch(name)):
-                of_answer[f"score.{match[match.lastindex or 0]}"] = name
-        layout.answers[None] = of_answer
-        if named and "lineage" in of_answer and len(values(of_answer["lineage"])) == 1:
-            del of_answer["lineage"]
-    elif "lineage" in roles:
-        raise InputError(
-            f"{rows[0].where}: field text is missing among {', '.join(names[:12])}; use --column text=NAME"
-        )
-    elif may_be_wide:
-        layout.answers.update(_model_columns([name for name in names if name not in roles.values()], rows))
-    taken = {name for part in (layout.question, *layout.answers.values()) for name in part.values()}
-    layout.extras = [name for name in names if name not in taken and name not in (*USUAL_NAMES, "candidates")]
-    return layout
+    def _candidates(self, row: Row, question: dict[str, Any]) -> list[dict[str, Any]]:
+        replies = [self._cell(row, roles["text"]) for roles in self.answers.values()]
+        start, replies = split_conversations(replies)
+        if start is None and self.is_ranked and "prompt" not in self.question:
+            start, replies = split_transcripts([cells.text_of(reply) for reply in replies])
+        if start and ("prompt" not in question or len(start) > 1):
+            question["prompt"] = start
+        sides = {
+            side: list(self._answers(row, side, roles, reply))
+            for (side, roles), reply in zip(self.answers.items(), replies, strict=True)
+        }
+        for side, quality in self._preference(row, sides).items():
+            for candidate in sides[side]:
+                candidate["quality"] = quality
+        candidates = [candidate for answers in sides.values() for candidate in answers]
+        if self.is_ranked:  # Neither a name nor a place may tell a selector which one was chosen.
+            candidates.sort(key=lambda candidate: digest(question.get("prompt"), candidate["text"]))
+        return candidates
 
-
-def _model_columns(names: list[str], rows: list[Row]) -> dict[str | None, dict[str, str]]:
-    """Columns such as `llama` with `llama_correct`, or `llama_response`; with none such, each column of text."""
-    models: dict[str | None, dict[str, str]] = {}
-    for name in names:
-        if match := _MODEL_PART.fullmatch(name):
-            model = match["a"] or match["b"]
-            model = next((other for other in (*names, *models) if other and fold(other) == fold(model)), model)
-            role = _PART_ROLES.get(fold(match["p"] or match["q"]), "text")
-            models.setdefault(model, {"text": model} if model in names else {})[
-                "score.score" if role == "score" else role
-            ] = name
-    models = {model: roles for model, roles in models.items() if "text" in roles}
-    if not models:
-        texts = [name for name in names if any(isinstance(row.data.get(name), str) for row in rows)]
-        models = {name: {"text": name} for name in texts if not NEVER_A_MODEL.fullmatch(fold(name))}
-    return models if len(models) > 1 else {}
-
-
-def _candidates(row: Row, roles: dict[str, str], lineage: str, is_wide: bool) -> Iterator[dict[str, Any]]:
-    cells = {role: row.data.get(name) for role, name in roles.items()}
-    if cells["text"] is None and is_wide:
-        return
-    if "lineage" in roles and _value("lineage", cells["lineage"], row.where) is None:
-        raise InputError(f"{row.where}: field {roles['lineage']} is empty; name the model, or remove the row")
-    if roles["text"] not in row.data:
-        raise InputError(f"{row.where}: field {roles['text']} is missing; add it")
-    texts = cells["text"] if isinstance(cells["text"], list) and not _is_parts(cells["text"]) else [cells["text"]]
-    for place, text in enumerate(texts):
-        candidate: dict[str, Any] = {"lineage": lineage, "text": _reply_text(text, row.where, roles["text"])}
-        for role, value in cells.items():
-            if isinstance(value, list) and role != "tool_calls" and len(value) == len(texts):
-                value = value[place]
-            elif role == "correct" and value is not None and len(texts) > 1:
-                raise InputError(f"{row.where}: field {roles[role]}: one label for {len(texts)} answers; give a list")
-            try:
-                value = None if role in ("text", "sample") else _value(role, value, row.where)
-            except ValueError as error:
-                raise InputError(f"{row.where}: field {roles[role]}: {error}") from None
-            if value is not None and role.startswith("score."):
-                candidate.setdefault("scores", {})[role.removeprefix("score.")] = value
-            elif value is not None:
-                candidate[role] = value
-        if candidate["text"] or not is_wide or "correct" in candidate or "correct" not in roles:
-            yield candidate
-
-
-def _is_parts(value: list[Any]) -> bool:
-    return any(isinstance(part, dict) and "type" in part for part in value)
-
-
-def _reply_text(value: Any, where: str, name: str) -> str:
-    if isinstance(value, dict):
-        if "content" not in value:
-            raise InputError(f"{where}: field {name} is an object with no content; give the answer as text")
-        value = value["content"]
-    return content_text(value)
-
-
-def _value(role: str, value: Any, where: str) -> Any:
-    if role == "correct":
-        return parse_label(value)
-    if role.startswith("score."):
-        if value is None or str(value).strip().lower() in MISSING_WORDS:
-            return None
-        if isinstance(value, Cell) and not value.decimal_comma and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", value.strip()):
-            raise ValueError(f"the comma in {value.strip()} could mark decimals or thousands; write it like -1234.5")
+    def _preference(self, row: Row, sides: dict[str, list[dict[str, Any]]]) -> dict[str, float]:
+        roles = self.layout.roles
+        if self.is_ranked or not self.is_comparison:
+            return PREFERRED if self.is_ranked else {}
+        if "winner" not in roles:
+            won = [side for side in sides if self._value(row, "correct", roles[f"winner.{side}"])]
+            return {side: float(side in won) if len(won) == 1 else 0.5 for side in sides}
+        if cells.is_missing(winner := row.data.get(roles["winner"])):
+            return {}
         try:
-            return float(str(value).replace(",", ".").replace("\u2212", "-"))
-        except ValueError:
-            raise ValueError(f"{str(value)[:40]!r} is not a plain number; write it like -1234.5") from None
-    if role == "id" and isinstance(value, float):
-        return int(value) if value.is_integer() else str(value)
-    if role == "id" and isinstance(value, Cell) and re.fullmatch(r"\d+\.0", value):  # as pandas writes whole numbers
-        return value.removesuffix(".0")
-    if not isinstance(value, Cell):
-        return str(value) if role == "prompt" and isinstance(value, int | float) else value
-    if not value.strip():
-        return None
-    if role in ("scores", "tool_calls") or (role == "prompt" and re.match(r'\[\s*\{\s*"(role|content)"', value)):
-        return parse_json(str(value), where)
-    return str(value) if role in ("prompt", "draft", "tests", "preamble", "gold") else value.strip()
+            return qualities(winner, {side: found[0]["lineage"] if found else side for side, found in sides.items()})
+        except ValueError as error:
+            name = roles["winner"]
+            raise InputError(f"{row.where}: field {name}: {error}, or use --column ignore={name}") from None
+
+    def _answers(self, row: Row, side: str, roles: dict[str, str], reply: Any) -> Iterator[dict[str, Any]]:
+        if not side and roles["text"] not in row.data and "tool_calls" not in roles:
+            raise InputError(f"{row.where}: field {roles['text']} is missing; add it")
+        is_many = isinstance(reply, list) and not any(isinstance(part, dict) and "type" in part for part in reply)
+        replies = (
+            ["\n\n".join(map(cells.text_of, reply))]
+            if is_many and self.is_comparison
+            else reply
+            if is_many
+            else [reply]
+        )
+        for place, reply in enumerate(replies):
+            candidate = {"lineage": self.table.lineage if self.is_ranked else side or self.table.lineage}
+            candidate |= self._reply(row.where, roles["text"], reply)
+            for role, name in roles.items():
+                if role in ("text", "sample"):
+                    continue
+                value = row.data.get(name) if role == "reasoning" else cells.nested(row.data.get(name))
+                if isinstance(value, list) and role != "tool_calls" and len(value) == len(replies):
+                    value = value[place]
+                elif role in ("correct", "quality") and not cells.is_missing(value) and len(replies) > 1:
+                    raise InputError(f"{row.where}: field {name}: one label for {len(replies)} answers; give a list")
+                self._set(candidate, row.where, role, name, value)
+            if not side or not cells.is_missing(reply) or {"correct", "quality", "tool_calls"} & set(candidate):
+                yield candidate
+
+    def _reply(self, where: str, name: str, reply: Any) -> dict[str, Any]:
+        if not isinstance(reply, dict):
+            return {"text": cells.text_of(self._as_number(reply))}
+        try:
+            return {key: value for key, value in reply_fields(reply).items() if value is not None}
+        except (LookupError, TypeError, AttributeError):
+            raise InputError(f"{where}: field {name} is an object with no content; give the answer as text") from None
+
+    def _set(self, candidate: dict[str, Any], where: str, role: str, name: str, value: Any) -> None:
+        role = "score.score" if role == "scores" and not isinstance(value, dict) else role
+        value = self._converted(where, role, name, value)
+        if role == "lineage":
+            if value is None:
+                raise InputError(f"{where}: field {name} is empty; name the model, or remove the row")
+            value = unicodedata.normalize("NFC", cells.text_of(value)).strip()
+            first = self.spellings.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+            if first != value:
+                raise InputError(f"{where}: field {name}: {value!r} is also spelt {first!r}; use one spelling")
+        if value is not None and role.startswith("score."):
+            candidate["scores"] = candidate.get("scores", {}) | {role.removeprefix("score."): value}
+        elif value is not None:
+            candidate[role] = value
+
+    def _cell(self, row: Row, name: str) -> Any:
+        value = row.data.get(name)
+        return cells.nested(value) if name in self.lists else value
+
+    def _value(self, row: Row, role: str, name: str) -> Any:
+        return self._converted(row.where, role, name, self._cell(row, name))
+
+    def _as_number(self, value: Any) -> Any:
+        """An answer that a spreadsheet held as a number, and wrote with its own decimal sign."""
+        is_local = isinstance(value, LocalCell) and self.decimal_comma
+        return cells.with_decimal_point(value) if is_local else value
+
+    def _converted(self, where: str, role: str, name: str, value: Any) -> Any:
+        if cells.is_missing(value):
+            return None
+        try:
+            if role == "correct":
+                return parse_label(value)
+            if role == "quality" or role.startswith("score."):
+                return cells.number(value, self.decimal_comma)
+        except ValueError as error:
+            raise InputError(f"{where}: field {name}: {error}") from None
+        if role == "id":
+            return cells.identifier(value)
+        if role == "prompt" and (chat := cells.messages(value)):
+            return chat
+        if role == "prompt" and isinstance(value, list) and value and all(isinstance(turn, str) for turn in value):
+            return "\n\n".join(value)
+        if role in ("prompt", "draft") and isinstance(value, int | float):
+            return cells.text_of(value)
+        if role in _NESTED and (
+            isinstance(value, Cell) or role in ("tools", "response_format", "tool_calls", "options")
+        ):
+            parsed = cells.nested(value)
+            value = value if role in ("tests", "context") and not isinstance(parsed, list) else parsed
+        if not isinstance(value, Cell):
+            return value
+        is_name = role in ("source", "domain", "assessor", "finish_reason")
+        return value.strip() if is_name else str(self._as_number(value) if role == "gold" else value)
