@@ -1,6 +1,8 @@
-"""Finding the final answer in a text, and the key that equivalent answers share."""
+"""A reply's parts, its typed final answer, and the key that equal answers share."""
 
-from tiebreak.answers.canonical import Context, answer_key
-from tiebreak.answers.finding import Found, find_answer
+from tiebreak.answers.answer import Answer, Extractor
+from tiebreak.answers.comparing import similarity
+from tiebreak.answers.context import Context
+from tiebreak.answers.reading import read_answer
 
-__all__ = ["Context", "Found", "answer_key", "find_answer"]
+__all__ = ["Answer", "Context", "Extractor", "read_answer", "similarity"]

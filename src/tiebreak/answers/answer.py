@@ -1,14 +1,16 @@
 """A reply's final answer, with its type."""
 
-import re
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tiebreak.answers.canonical import Context, answer_key
-from tiebreak.answers.finding import find_answer
+from tiebreak.errors import InputError
+from tiebreak.importing import import_function
 
 Kind = Literal["quantity", "formula", "options", "phrase", "json", "calls", "program", "prose", "none"]
+Marker = Literal["field", "box", "tag", "label", "phrase", "conclusion", "bare", "refusal", "error"]
+SHORT: tuple[Kind, ...] = ("quantity", "formula", "options", "phrase")
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,37 @@ class Answer:
     """The answer as the reply wrote it."""
     stated: bool = False
     """The reply said that this is its answer, or is nothing else. Otherwise it was inferred."""
-    marker: str | None = None
-    """What marked it in the reply, if anything did."""
+    marker: Marker | None = None
+    """What marked it in the reply, if anything did, or why there is none."""
     start: int = 0
     """Where that marker begins in the reply's body."""
     number: float | None = None
     """A quantity's value."""
+    value: Any = dataclasses.field(default=None, compare=False)
+    """What it was parsed to: a `Quantity`, a formula without its unit, options' letters, a JSON value, or calls."""
+    core: str | None = None
+    """The key without its `qualifiers`, if it has any."""
+    qualifiers: frozenset[str] = frozenset()
+    """What an equal answer might leave unsaid: the words of a unit, or the `x=` before a value."""
+
+    @property
+    def is_short(self) -> bool:
+        return self.kind in SHORT
+
+    @property
+    def shown(self) -> str | None:
+        """What a pick displays as its answer."""
+        if self.kind in ("prose", "none"):
+            return None
+        return self.key if self.kind == "options" else self.text
+
+    def placed(self, marker: Marker, start: int, stated: bool) -> "Answer":
+        return Answer(
+            self.kind, self.key, self.text, stated, marker, start, self.number, self.value, self.core, self.qualifiers
+        )
+
+
+NOTHING = Answer("none", None)
 
 
 @dataclass(frozen=True)
@@ -35,14 +62,11 @@ class Extractor:
     field: str | None = None
     key: Callable[[str], Any] | None = None
 
-
-def read_answer(body: str, calls: str, context: Context) -> Answer:
-    if calls:
-        return Answer("calls", f"\0{calls}", calls, stated=True)
-    if (found := find_answer(body)) is None:
-        return Answer("none", None)
-    key = answer_key(found.text, context)
-    fraction = re.fullmatch(r"(-?\d{1,30})(?:/(\d{1,30}))?", key)
-    number = int(fraction[1]) / (int(fraction[2] or 1) or 1) if fraction else None
-    kind: Kind = "options" if key in context.options else "phrase" if number is None else "quantity"
-    return Answer(kind, key, found.text, found.marker != "conclusion", found.marker, found.start, number)
+    @classmethod
+    def of(cls, field: str | None = None, key: str | Callable[[str], Any] | None = None) -> "Extractor | None":
+        """From the options `--field` and `--key`. None if neither was given."""
+        if field is not None and not field.strip("$. "):
+            raise InputError("--field needs a field's name, as in label or items.0.id")
+        if field is None and key is None:
+            return None
+        return cls(field, import_function(key.removeprefix("python:")) if isinstance(key, str) else key)

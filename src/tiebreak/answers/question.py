@@ -5,12 +5,30 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from tiebreak.answers import Context
-from tiebreak.answers.answer import Answer, Extractor, read_answer
-from tiebreak.answers.finding import visible
-from tiebreak.records.record import Prompt, Record, calls_text, prompt_text
+from tiebreak.answers.answer import Answer, Extractor
+from tiebreak.answers.comparing import says, shared_keys
+from tiebreak.answers.context import Context
+from tiebreak.answers.parts import Parts, split_reply
+from tiebreak.answers.reading import read_answer
+from tiebreak.answers.structured import Tools
+from tiebreak.records.record import Candidate, Prompt, Record, calls_text, prompt_text
 
 CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_length", "content_filter", "abort", "error"}
+
+
+class Reader:
+    """Reads the replies to one question, each distinct one once."""
+
+    def __init__(self, prompt: Prompt = "", tools: Tools = (), extractor: Extractor | None = None) -> None:
+        self.asked = prompt, tools, extractor
+        self.context = Context(prompt_text(prompt))
+        self._answers: dict[tuple[str, str], Answer] = {}
+
+    def read(self, reply: "Reply") -> Answer:
+        key = reply.body, reply.calls
+        if key not in self._answers:
+            self._answers[key] = read_answer(reply.body, self.context, reply.tool_calls, *self.asked[1:])
+        return self._answers[key]
 
 
 @dataclass(frozen=True)
@@ -21,20 +39,63 @@ class Reply:
     """Its tool calls, as text."""
     cut_off: bool = False
     scores: Mapping[str, float] = field(default_factory=dict)
+    tool_calls: Sequence[Mapping[str, Any]] = ()
+    given_reasoning: str = ""
+    """The reasoning that came apart from the text."""
+    logprobs: tuple[float, ...] = ()
+    """Of its own tokens, if its record has them."""
+    reader: Reader = field(default_factory=Reader, compare=False, repr=False)
 
-    @cached_property
+    @classmethod
+    def of(cls, lineage: str, candidate: Candidate, reader: Reader) -> "Reply":
+        logprobs = (candidate.model_extra or {}).get("logprobs")
+        return cls(
+            lineage,
+            candidate.text,
+            calls_text(candidate.tool_calls) if candidate.tool_calls else "",
+            (candidate.finish_reason or "").lower() in CUT_OFF,
+            {name: score for name, score in candidate.scores.items() if score is not None},
+            candidate.tool_calls or (),
+            candidate.reasoning or "",
+            _token_logprobs(logprobs) if logprobs else (),
+            reader,
+        )
+
+    @property
     def content(self) -> str:
         """What makes two candidates the same, and what is scored."""
         return f"{self.text}\n\nTool calls:\n{self.calls}".lstrip() if self.calls else self.text
 
     @cached_property
-    def is_complete(self) -> bool:
-        return not self.cut_off and bool(self.calls or self.body.strip())
+    def parts(self) -> Parts:
+        return split_reply(self.text)
+
+    @property
+    def body(self) -> str:
+        """The text without its reasoning, or anything after the end of its turn."""
+        return self.parts.body
+
+    @property
+    def reasoning(self) -> str:
+        return self.given_reasoning or self.parts.reasoning
 
     @cached_property
-    def body(self) -> str:
-        """The text without its reasoning."""
-        return visible(self.text)
+    def answer(self) -> Answer:
+        return self.reader.read(self)
+
+    @property
+    def is_complete(self) -> bool:
+        """It is not cut off, empty, a refusal or an error."""
+        return not self.cut_off and self.answer.key is not None
+
+
+def _token_logprobs(logprobs: Any) -> tuple[float, ...]:
+    """From a list of numbers, or from OpenAI's chat or completion shape."""
+    if isinstance(logprobs, dict):
+        logprobs = logprobs.get("content") or logprobs.get("token_logprobs")
+    tokens = logprobs if isinstance(logprobs, list) else []
+    values = (token.get("logprob") if isinstance(token, dict) else token for token in tokens)
+    return tuple(float(value) for value in values if isinstance(value, int | float) and -1e30 < value <= 1e-3)
 
 
 @dataclass(frozen=True)
@@ -44,50 +105,51 @@ class Question:
     prompt: Prompt
     draft: str | None
     replies: tuple[Reply, ...]
-    tools: Sequence[Mapping[str, Any]] = ()
+    tools: Tools = ()
     extractor: Extractor | None = None
+
+    def __post_init__(self) -> None:
+        asked = self.prompt, self.tools, self.extractor
+        if any(reply.reader.asked != asked for reply in self.replies):
+            reader = Reader(*asked)
+            object.__setattr__(self, "replies", tuple(replace(reply, reader=reader) for reply in self.replies))
 
     @classmethod
     def of(cls, record: Record, extractor: Extractor | None = None) -> "Question":
-        replies = (
-            Reply(
-                lineage,
-                candidate.text,
-                calls_text(candidate.tool_calls),
-                (candidate.finish_reason or "").lower() in CUT_OFF,
-                {name: score for name, score in candidate.scores.items() if score is not None},
-            )
-            for lineage, candidate in zip(record.lineages(), record.candidates, strict=True)
-        )
-        return cls(record.prompt, record.draft, tuple(replies), record.tools or (), extractor)
+        tools = record.tools or ()
+        reader = Reader(record.prompt, tools, extractor)
+        named = zip(record.lineages(), record.candidates, strict=True)
+        return cls(record.prompt, record.draft, tuple(Reply.of(*one, reader) for one in named), tools, extractor)
 
-    @cached_property
+    @property
     def text(self) -> str:
-        return prompt_text(self.prompt)
+        return self.context.prompt
 
-    @cached_property
+    @property
     def context(self) -> Context:
-        return Context.of(self.text)
+        return (self.replies[0].reader if self.replies else Reader(self.prompt)).context
 
     @cached_property
     def answers(self) -> tuple[Answer, ...]:
         """Each reply's final answer."""
-        return tuple(read_answer(reply.body, reply.calls, self.context) for reply in self.replies)
+        return tuple(reply.answer for reply in self.replies)
 
     @cached_property
     def keys(self) -> tuple[str | None, ...]:
-        """Equal for equivalent final answers; None for a candidate that gives none."""
-        return tuple(answer.key for answer in self.answers)
+        """Equal for equal answers; None for a candidate that gives none."""
+        return shared_keys(self.answers)
 
     @cached_property
     def outcomes(self) -> tuple[str, ...]:
-        """Each candidate's final answer, or its whole text if it gives none."""
+        """Each candidate's key, or its whole text if it gives no answer."""
         return tuple(f"\1{a.content}" if key is None else key for key, a in zip(self.keys, self.replies, strict=True))
+
+    def backs(self, i: int, j: int) -> bool:
+        """Candidate i gives candidate j's answer, as its own or within its prose."""
+        if self.keys[i] is None or self.keys[i] == self.keys[j]:
+            return self.keys[i] is not None
+        return says(self.answers[i], self.answers[j], self.context)
 
     def among(self, places: tuple[int, ...]) -> "Question":
         """The same question with only some of its candidates."""
-        part = replace(self, replies=tuple(self.replies[place] for place in places))
-        part.__dict__.update(
-            text=self.text, context=self.context, answers=tuple(self.answers[place] for place in places)
-        )
-        return part
+        return replace(self, replies=tuple(self.replies[place] for place in places))

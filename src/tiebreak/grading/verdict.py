@@ -11,6 +11,7 @@ class Verdict(NamedTuple):
 
 
 NO_ANSWER = Verdict(False, "no final answer")
+UNREAD = Verdict(None, "the final answer could not be read")
 TIMED_OUT = Verdict(False, "timed out")
 NO_GOLD = Verdict(None, "no gold answer")
 BROKEN_GOLD = Verdict(None, "broken gold answer")

@@ -1,0 +1,168 @@
+"""From a reply's body to its typed answer: what it states, else what it is, else what can be inferred."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tiebreak.answers.answer import NOTHING, Answer, Extractor
+from tiebreak.answers.code import code_blocks, find_program, is_program, program_key
+from tiebreak.answers.context import Context
+from tiebreak.answers.extracting import extract
+from tiebreak.answers.inference import conclusion, infer_answer, within
+from tiebreak.answers.languages import language_of, spellings, vocabulary
+from tiebreak.answers.phrases import length, prose_key
+from tiebreak.answers.refusals import is_error, is_refusal
+from tiebreak.answers.statements import EXPLICIT, Statement, answer_field, statements
+from tiebreak.answers.structured import NO_JSON, Tools, calls_key, find_calls, find_json
+from tiebreak.answers.values import literal_answer, read_value
+
+REFUSAL = Answer("none", None, marker="refusal")
+ERROR = Answer("none", None, marker="error")
+_SPEAKER = re.compile(r"\n[#* \[]{0,6}([^\W\d_]{1,12}) ?\d{0,3}[*\]]{0,2}(?:[:：]|(?<=\nuser)\n)")
+
+
+def read_answer(
+    body: str,
+    context: Context,
+    tool_calls: Sequence[Any] | None = None,
+    tools: Tools = (),
+    extractor: Extractor | None = None,
+) -> Answer:
+    calls = find_calls(body, tool_calls, tools)
+    if calls and not (extractor and extractor.field):
+        key = calls_key(calls)
+        if extractor:
+            return extract(key, calls, context, extractor)
+        return Answer("calls", key, key, stated=True, value=calls)
+    if not calls and (not body or body.isspace()):
+        return NOTHING
+    if extractor:
+        answer = extract(body, calls, context, extractor)
+        return _no_answer(body, context, tools) or answer if not extractor.field or answer.key is None else answer
+    body = _before_run_on(body, context)
+    return stated_answer(body, context) or _unstated(body, context, tools)
+
+
+def _before_run_on(body: str, context: Context) -> str:
+    """A model that has answered may go on to make up another question, and answer that."""
+    if "\n" not in body:
+        return body
+    for speaker in _SPEAKER.finditer(body):
+        if speaker[1].lower() in spellings("questions"):
+            head = body[: speaker.start()]
+            is_quiz = (opening := _SPEAKER.match(f"\n{head.lstrip()[:40]}")) and opening[1] == speaker[1]
+            is_answered = head.strip() and not is_quiz and (stated_answer(head, context) or infer_answer(head, context))
+            return head if is_answered else body
+    return body
+
+
+def stated_answer(body: str, context: Context) -> Answer | None:
+    text = _without_programs(body) if "```" in body or "~~~" in body else body
+    if field := answer_field(text):
+        return _json_with_data(text) or _said(field, context)
+    later = None
+    for statement in statements(text, bool(context.options)):
+        answer = _said(statement, context)
+        if answer.kind == "none":
+            return answer
+        if context.options and answer.kind != "options":
+            later = later or answer
+        elif statement.marker in EXPLICIT:
+            is_correction = later and later.kind == answer.kind == "phrase" and length(later.text) <= 2
+            return later if is_correction else answer
+        elif _is_crisp(answer) and not (statement.is_rough and "\\boxed" in text):
+            return later if later and later.kind == "phrase" and not context.options and later.stated else answer
+        else:
+            later = later or answer
+    if later and later.marker not in EXPLICIT and not _is_crisp(later):
+        # "Answer:" may only open the working.
+        concluded = conclusion(text, context) if "\n" in text[later.start :].strip() or not later.stated else None
+        return concluded or (None if later.kind == "prose" else later)
+    return later
+
+
+def _is_crisp(answer: Answer) -> bool:
+    """No sentence about an answer reads as one of these."""
+    return answer.stated and (answer.kind in ("quantity", "formula", "options", "json") or answer.key in ("yes", "no"))
+
+
+def _said(statement: Statement, context: Context) -> Answer:
+    context, text, marker = context.speaking(statement.language), statement.text, statement.marker
+    if marker == "tag" and (inner := stated_answer(text, context) if "<answer" not in text else None):
+        return inner if inner.key is None else inner.placed(marker, statement.start, inner.stated)
+    if marker == "tag" and "\n" in text and (program := find_program(text)):
+        return Answer("program", program_key(program), program, True, marker, statement.start)
+    answer = read_value(text, context)
+    if answer.kind in ("phrase", "prose") and answer.key not in ("yes", "no") and length(text) > 1:
+        if marker in EXPLICIT and "\\boxed" in text and (boxed := next(statements(text, False), None)):
+            return read_value(boxed.text, context).placed(marker, statement.start, True)
+        if not context.verbatim and is_refusal(text, context):
+            return REFUSAL
+        if (context.options or (length(text) > 2 and not context.verbatim)) and (inner := within(text, context)):
+            return inner.placed(marker, statement.start, inner.kind == "options")
+    return answer.placed(marker, statement.start, True)
+
+
+def _without_programs(body: str) -> str:
+    """A comment in a program is not the reply's answer. Blanking keeps positions true."""
+    if body.lstrip().startswith(("{", "```json")) and body.rstrip("` \n").endswith("}"):
+        return body
+    pieces, place = [], 0
+    for block in filter(is_program, code_blocks(body)):
+        pieces += [body[place : block.start], "\0" * (block.end - block.start - 1), ":"]
+        place = block.end
+    return "".join(pieces) + body[place:]
+
+
+def _json_with_data(text: str) -> Answer | None:
+    """The whole value, if its `answer` field stands beside others that hold data."""
+    if text.count('":') < 2 + ('"reasoning":' in text) or not isinstance(value := find_json(text), dict | list):
+        return None
+    if isinstance(value, list):
+        return _json(value) if len(value) > 1 else None
+    words = vocabulary()
+    asides = words.words("commentary") | words.words("asides")
+    others = [item for name, item in value.items() if name.lower() not in asides and "answer" not in name.lower()]
+    return _json(value) if any(map(_is_data, others)) else None
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return all(map(_is_data, value.values() if isinstance(value, dict) else value)) and bool(value)
+    return not isinstance(value, str) or len(value.split()) <= 3
+
+
+def _json(value: Any) -> Answer:
+    """Fields that only explain the rest are left out. Values that agree but for them are not stated to be equal."""
+    kept = value
+    if isinstance(value, dict):
+        kept = {name: item for name, item in value.items() if name.lower() not in spellings("commentary")} or value
+    answer = literal_answer(kept, json.dumps(kept, ensure_ascii=False))
+    return answer.placed("bare", 0, len(kept) == len(value))
+
+
+def _no_answer(body: str, context: Context, tools: Tools) -> Answer | None:
+    if is_error(body, context):
+        return ERROR
+    # Where tools are offered, saying why none of them fits is an answer.
+    return REFUSAL if is_refusal(body, context) and not (tools and length(body) > 12) else None
+
+
+def _unstated(body: str, context: Context, tools: Tools) -> Answer:
+    if nothing := _no_answer(body, context, tools):
+        offered = read_value(body.strip(), context) if context.options else nothing
+        return offered.placed("bare", 0, True) if offered.kind == "options" else nothing
+    program = None if context.options else find_program(body)
+    if program is not None:
+        return Answer("program", program_key(program), program, stated=True)
+    value = find_json(body)
+    if value is not NO_JSON and not context.options and _is_about(value, body):
+        return _json(value)
+    spoken = context.speaking(language_of(body[-300:], context.language))
+    return infer_answer(body, spoken) or Answer("prose", prose_key(body), body.strip())
+
+
+def _is_about(value: Any, body: str) -> bool:
+    """An essay may quote a little JSON."""
+    return len(body) < 600 + 8 * len(str(value)) or body.rstrip("` \n").endswith(("}", "]"))

@@ -1,0 +1,174 @@
+"""The type and key of a piece of text that is known to be an answer."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from tiebreak.answers.answer import Answer, Kind
+from tiebreak.answers.context import Context
+from tiebreak.answers.dates import CANONICAL, with_standard_dates
+from tiebreak.answers.formulas import formula_key, is_formula
+from tiebreak.answers.languages import Vocabulary
+from tiebreak.answers.literals import NOT_A_LITERAL, literal_key, parse_literal
+from tiebreak.answers.markup import LONGEST_ANSWER, plain, unwrap
+from tiebreak.answers.options import named_options
+from tiebreak.answers.phrases import is_sentence, phrase_key, prose_key
+from tiebreak.answers.quantities import Quantity, parse_quantity, parse_unit
+
+LONGEST_PHRASE = 12
+"""In words."""
+_NAME = re.compile(r"(\\?[^\W\d_]{1,8}(?:_\{?\w{1,8}\}?|\d)?(?:\([a-z\d]\))?) ?(?:=|≈|\\approx) ?(?=[^=<>≤≥]+$)")
+_WORKED_SUM = re.compile(r"(?:[a-z] ?=)?(?:[\d\s$.,%()*/×÷+=-]|\\times|\\div|\\cdot)+=([^=]+)")
+_ASIDE = re.compile(r"(.+?) \((?=[^()]*[^\W\d_]{2})[^()]*\)")
+_TRAILING_WORDS = re.compile(r"(.*?(?:[\d})π]|\\pi)) ((?!pi\b)[a-z]{2}[a-z /]*(?:\^\{?\d\}?)?|m(?:\^\{?\d\}?|/s))")
+_BRACKETS = ("[]", "{}", "()")
+
+
+def read_value(text: str, context: Context) -> Answer:
+    key = ("value", text)
+    if key not in context.cache:
+        context.cache[key] = _read(text, context)
+    return context.cache[key]
+
+
+def _read(text: str, context: Context) -> Answer:
+    if len(text) > LONGEST_ANSWER:
+        return _typed(text, vocabulary=context.words(""), verbatim=context.verbatim)
+    if context.options:
+        return _option(text, context) or _typed(text, context.words(text), context.verbatim)
+    answer = _typed(text, context.words(text), context.verbatim)
+    if answer.kind in ("phrase", "formula", "prose") and not context.verbatim and len(text) < 200:
+        letters = named_options(plain(text), context)
+        # With no options in sight, a lower-case letter in a list or a sum is a variable.
+        if len(letters) == 1 or (letters and re.fullmatch(r"(?:[A-Z\W]|and)+", plain(text))):
+            return options_answer(letters, text)
+    return answer
+
+
+def options_answer(letters: Iterable[str], text: str) -> Answer:
+    letters = tuple(letters)
+    return Answer("options", ",".join(letters), text, value=letters)
+
+
+def _option(text: str, context: Context) -> Answer | None:
+    """A label comes first if it is the whole answer; then an option's text; then labels that begin it."""
+    bare = plain(text)
+    is_label = len(bare.strip("()[].")) == 1
+    if is_label and (letters := named_options(bare, context)):
+        return options_answer(letters, text)
+    if "options" not in context.cache:
+        options = context.options.items()
+        context.cache["options"] = {a: _typed(option, context.words(option), context.verbatim) for a, option in options}
+    answer, offered = _typed(text, context.words(text), context.verbatim), context.cache["options"]
+    same = [letter for letter, option in offered.items() if option.key == answer.key]
+    same = same or [letter for letter, option in offered.items() if is_same(option, answer)]
+    if len(same) > 1:  # Options may differ only in case.
+        same = [letter for letter in same if plain(context.options[letter]) == bare]
+    letters = tuple(same) if len(same) == 1 else named_options(bare, context)
+    return options_answer(letters, text) if letters else None
+
+
+def is_same(a: Answer, b: Answer) -> bool:
+    """Equal, or equal but for what one of them leaves unsaid."""
+    if (a.core or a.key) == (b.core or b.key):
+        return a.key is not None and (a.qualifiers <= b.qualifiers or b.qualifiers <= a.qualifiers)
+    return a.kind == b.kind == "quantity" and a.value.measure() is not None and a.value.measure() == b.value.measure()
+
+
+@lru_cache(maxsize=8192)
+def _typed(text: str, vocabulary: Vocabulary, verbatim: bool) -> Answer:
+    bare = unwrap(text)
+    literal = parse_literal(bare.removesuffix(".")) if bare[:1] in "[{('\"" and bare else NOT_A_LITERAL
+    if isinstance(literal, list | tuple | dict | set):
+        return literal_answer(literal, text)
+    if len(text) > LONGEST_ANSWER:
+        return Answer("prose", prose_key(text), text)
+    if verbatim:
+        string = literal if isinstance(literal, str) else text if bare == text.strip() else bare
+        is_number = (
+            not isinstance(literal, str) and string == string.strip() and not re.fullmatch(r"[\d,]+,\d\d?", bare)
+        )
+        number = _quantity(plain(text), text, vocabulary) if is_number and re.search(r"\d", bare) else None
+        return number or Answer("prose" if len(string.split()) > 40 else "phrase", string or '""', text)
+    if "\n" in bare and "\\" not in bare and len(rows := [plain(row) for row in bare.splitlines() if row.strip()]) > 1:
+        is_grid = not any(is_sentence(row, vocabulary, LONGEST_PHRASE) and not is_formula(row) for row in rows)
+        return Answer("phrase", "\n".join(rows).casefold(), text) if is_grid else Answer("prose", prose_key(text), text)
+    return _short(plain(text), text, vocabulary)
+
+
+def literal_answer(value: object, text: str) -> Answer:
+    return Answer("json" if isinstance(value, list | dict) else "formula", literal_key(value), text, value=value)
+
+
+def _short(bare: str, text: str, words: Vocabulary) -> Answer:
+    if bare.isascii() and bare.isdigit() and (quantity := parse_quantity(bare, words)):
+        return quantity_answer(quantity, text)
+    if CANONICAL.fullmatch(date := with_standard_dates(bare, words).lower()) and any(map(str.isdigit, date)):
+        return Answer("phrase", date, text)
+    if answer := _quantity(bare, text, words):
+        return answer
+    if verdict := words.pattern(r"(?:(<yes>)|<no>)(?:[,.:;!](?: .*|[^\x00-\x7f].*)?| [-—] .*)?").fullmatch(bare):
+        return Answer("phrase", "yes" if verdict[1] else "no", text)
+    if bare[:1] + bare[-1:] in _BRACKETS and isinstance(literal := parse_literal(bare), list | tuple):
+        return literal_answer(literal, text)
+    if answer := _formula(bare, text, words):
+        return answer
+    if is_sentence(bare, words, LONGEST_PHRASE):
+        return Answer("prose", prose_key(bare), text)
+    return Answer("phrase", phrase_key(bare, words) or text.strip(), text)
+
+
+def _quantity(bare: str, text: str, words: Vocabulary) -> Answer | None:
+    """A worked sum stands for the result that it states, and a remark in brackets is no part of a value."""
+    name = _NAME.match(bare) if "=" in bare or "≈" in bare or "approx" in bare else None
+    worked = _WORKED_SUM.fullmatch(bare) if "=" in bare and not name else None
+    value = bare[name.end() :] if name else worked[1].strip() if worked else bare
+    if value.endswith(")") and (aside := _ASIDE.fullmatch(value)):
+        value = aside[1]
+    if not value[:1].isdigit() and (rough := words.pattern(r"(?:<roughly>|\\approx) ?").match(value)):
+        value = value[rough.end() :]
+    if value[:1] == "(" and value[-1:] == ")" and "," not in value:
+        value = value[1:-1]
+    quantity = parse_quantity(value, words)
+    return quantity and quantity_answer(quantity, text, name and name[1])
+
+
+def quantity_answer(quantity: Quantity, text: str, name: str | None = None) -> Answer:
+    number = float(quantity.value) if abs(quantity.value) < 10**300 else None
+    return _qualified("quantity", str(quantity.value), text, name, quantity.unit, number, quantity)
+
+
+def _formula(bare: str, text: str, words: Vocabulary) -> Answer | None:
+    name = _NAME.match(bare)
+    formula, unit = bare[name.end() :] if name else bare, None
+    if (tail := _TRAILING_WORDS.fullmatch(formula)) and re.search(r"\\|[√π]", tail[1]):
+        is_variables = len(tail[2]) < 4 and tail[2] not in words.table("units")
+        unit = None if is_variables else parse_unit(f" {tail[2]}", words)
+        formula = tail[1] if unit else formula
+    if not is_formula(formula):
+        return None
+    return _qualified(
+        "formula",
+        formula_key(formula),
+        text,
+        name and name[1],
+        unit or frozenset(),
+        None,
+        bare[: name.end() if name else 0] + formula,
+    )
+
+
+def _qualified(
+    kind: Kind,
+    core: str,
+    text: str,
+    name: str | None,
+    unit: frozenset[str],
+    number: float | None = None,
+    value: Quantity | str | None = None,
+) -> Answer:
+    if not name and not unit:
+        return Answer(kind, core, text, number=number, value=value)
+    left = f"{formula_key(name)}=" if name else ""
+    key = " ".join([left + core, *sorted(unit)])
+    return Answer(kind, key, text, number=number, value=value, core=core, qualifiers=unit | {left} if left else unit)
