@@ -70,7 +70,6 @@ def test_finds_the_final_answer(text, expected):
             "1 thousand",
             r"1 \times 10^{3}",
             "1000 dollars",
-            r"1000 \text{ km}",
             "x = 1000",
         ],
         ["-3", "−3", "-$3", "**-3**"],

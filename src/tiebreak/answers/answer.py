@@ -31,9 +31,10 @@ class Answer:
     value: Any = dataclasses.field(default=None, compare=False)
     """What it was parsed to: a `Quantity`, a formula without its unit, options' letters, a JSON value, or calls."""
     core: str | None = None
-    """The key without its `qualifiers`, if it has any."""
-    qualifiers: frozenset[str] = frozenset()
-    """What an equal answer might leave unsaid: the words of a unit, or the `x=` before a value."""
+    """The key without the name and the unit, which an equal answer might leave unsaid. None if it has neither."""
+    name: str = ""
+    """The `x` of `x = 3`."""
+    unit: frozenset[str] = frozenset()
 
     @property
     def is_short(self) -> bool:
@@ -47,9 +48,8 @@ class Answer:
         return self.key if self.kind == "options" else self.text
 
     def placed(self, marker: Marker, start: int, stated: bool) -> "Answer":
-        return Answer(
-            self.kind, self.key, self.text, stated, marker, start, self.number, self.value, self.core, self.qualifiers
-        )
+        parsed = self.number, self.value, self.core, self.name, self.unit
+        return Answer(self.kind, self.key, self.text, stated, marker, start, *parsed)
 
 
 NOTHING = Answer("none", None)

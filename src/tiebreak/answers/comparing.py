@@ -12,7 +12,7 @@ from tiebreak.answers.languages import vocabulary
 from tiebreak.answers.options import mentioned_option
 from tiebreak.answers.phrases import gives, sentences, terms
 from tiebreak.answers.structured import calls_similarity, json_similarity
-from tiebreak.answers.values import is_same
+from tiebreak.answers.values import is_same, spelt
 
 LONGEST_COMPARED = 6000
 """How many characters of a text are compared."""
@@ -21,17 +21,20 @@ _UNEQUAL = 0.99
 
 def shared_keys(answers: Sequence[Answer]) -> tuple[str | None, ...]:
     """Each answer's key in this company. "18" and "18 dollars" share one, unless another says "18 cents"."""
-    if not any(answer.qualifiers for answer in answers):
+    if not any(answer.core for answer in answers):
         return tuple(answer.key for answer in answers)
     kin: dict[str, dict[str | None, Answer]] = {}
     for answer in answers:
         kin.setdefault(answer.core or answer.key or "", {})[answer.key] = answer
     keys: dict[str | None, str | None] = {}
     for core, group in kin.items():
-        fullest = [a for a in group.values() if not any(a.qualifiers < b.qualifiers for b in group.values())]
+        has_names = len({answer.name for answer in group.values()} - {""}) > 1
+        units = {answer.unit for answer in group.values()}
+        fullest = [unit for unit in units if not any(unit < other for other in units)]
         for key, answer in group.items():
-            fuller = [other for other in fullest if answer.qualifiers <= other.qualifiers]
-            keys[key] = key and core if len(fullest) == 1 else fuller[0].key if len(fuller) == 1 else key
+            fuller = [unit for unit in fullest if answer.unit <= unit]
+            unit = frozenset() if len(fullest) == 1 else fuller[0] if len(fuller) == 1 else answer.unit
+            keys[key] = key and spelt(core, answer.name if has_names else "", unit)
     # "2 hours" and "120 minutes" go by the first of their keys.
     measured = {a.key: measure for a in answers if a.kind == "quantity" and (measure := a.value.measure())}
     first: dict[object, str] = {}

@@ -18,7 +18,7 @@ _ALPHABETS: list[list[str]] = [
 _FIRST = {alphabet[0]: alphabet for alphabet in _ALPHABETS}
 _LABEL = re.compile(
     r"(?<![A-Za-z\dА-я'\\^_.)\]])(?P<open>[(\[（]?)(?P<label>[A-Za-zА-За-зＡ-Ｈأبجدهアイウエオ]|\d\d?|[ivx]{2,4}|[①-⑧])"
-    r"(?:\*\*)?(?P<close>[)\]）．、：]|[.:](?=[\s*\u2e80-\u9fff])|(?<=[A-Z])\.|(?<=[A-Z]) [-–](?= )|(?<=[①-⑧]))"
+    r"(?:\*\*)?(?P<close>[)\]）．、：]|[.:](?=[\s*]|[^\x00-\x7f])|(?<=[A-Z])\.|(?<=[A-Z]) [-–](?= )|(?<=[①-⑧]))"
 )
 _LINE_LEAD = re.compile(r"[\s*_>•-]*(?:(?:option|choice) )?", re.I)
 _CODE = re.compile(r"```|^[ \t]*(?:def|class|function) \w+|\bprint\(", re.M)

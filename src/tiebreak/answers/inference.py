@@ -4,7 +4,7 @@ import re
 
 from tiebreak.answers.answer import Answer
 from tiebreak.answers.context import Context
-from tiebreak.answers.languages import UNSPACED, Vocabulary
+from tiebreak.answers.languages import Vocabulary
 from tiebreak.answers.markup import LONGEST_ANSWER, plain
 from tiebreak.answers.options import labelled_option, mentioned_option
 from tiebreak.answers.phrases import first_sentence, is_sentence, length, sentences
@@ -160,7 +160,8 @@ def _closing(text: str, ending: list[str], context: Context) -> Answer | None:
             if letter := labelled_option(sentence, context):
                 return options_answer(letter, letter).placed("conclusion", text.rfind(sentence), False)
     if (context.options and is_short) or (not context.options and context.wants_number):
-        is_whole = is_short or _is_finished(last) or re.search(r"= ?\S+$", last)
+        breaks_off = last[-1].isdigit() and not context.words(last).pattern(r"(?:=|<links>) ?\S+$").search(last)
+        is_whole = _is_finished(last) or (not breaks_off and (is_short or last[-1].isdigit()))
         found = within(last, context) if is_whole else None
         return found.placed("conclusion", start, False) if found else None
     return None
@@ -184,7 +185,7 @@ def within(sentence: str, context: Context, is_conclusion: bool = False) -> Answ
     if len(bold) == 1 and not words.pattern(r"<bounds> ?\*\*").search(sentence):
         answer = read_value(bold[0], context)
         if answer.kind == "quantity" or (is_conclusion and answer.is_short and not re.search(r"\d", bold[0])):
-            return answer if answer.qualifiers else _number(sentence, context, answer) or answer
+            return answer if answer.core or answer.kind != "quantity" else _number(sentence, context, answer) or answer
     return _number(sentence, context) if is_conclusion or context.wants_number else None
 
 
@@ -213,7 +214,7 @@ def _number(sentence: str, context: Context, wanted: Answer | None = None) -> An
         return None
     if words.pattern(r" ?(?:<or>|<operators>|<months>|<bounds_after>)|(?!<units>)[a-z]|-\d").match(after):
         return None
-    tail = words.pattern(rf"(?: ?<scales>)*(?: ?(?:<units>)(?: <units>|\^\d)?(?![{UNSPACED}]{{3}}))?").match(after)
+    tail = words.pattern(r"(?: ?<scales>)*(?: ?(?:<units>)(?: <units>|\^\d)?)?").match(after)
     assert tail
     quantity = parse_quantity(numbers[0][0] + tail[0], words) or parse_quantity(numbers[0][0], words)
     if quantity is None:

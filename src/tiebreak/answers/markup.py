@@ -7,7 +7,7 @@ from functools import lru_cache
 LONGEST_ANSWER = 2000
 
 _WRAPPED = re.compile(
-    r"```\w*\n(.+)```|(\*{1,3}|_{1,2}|`+|\$\$|\$)(.+)\2|\\\((.+)\\\)|\\\[(.+)\\\]|<(?:b|strong|em|code)>([^<]+)</\w+>",
+    r"```\w*\n(.+)```|(\*{1,3}|_{1,2}|`{1,4}|\$\$|\$)(.+)\2|\\\((.+)\\\)|\\\[(.+)\\\]|<(?:b|strong|em|code)>([^<]+)</\w+>",
     re.S,
 )
 _STYLED = re.compile(r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:rm|bf|it|sf)|mbox|operatorname)\s*\{([^{}]*)\}")

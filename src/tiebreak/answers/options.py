@@ -8,7 +8,7 @@ from tiebreak.answers.markup import plain
 from tiebreak.answers.phrases import gives, terms
 
 _LABEL = (
-    r"(?P<word><option>:? ?)?(?P<open>[(\[{])? ?(?P<label>\d\d?|[ivx]{2,4}|[^\W\d_\u4e00-\u9fff\uac00-\ud7af])"
+    r"(?P<word><option>:? ?)?(?P<open>[(\[{])? ?(?P<label>\d\d?|[ivx]{2,4}|[a-zа-зأبجدهアイウエオ])"
     r"(?![A-Za-z\dА-я]|'[a-z]|[.,]\d)(?P<close> ?[)\]}]\.?|[.:](?![a-z]\.))?"
 )
 _JOINT = r"[ ,;/+.]*(?:(?P<hedge><or>)|<and>)? ?"

@@ -95,7 +95,7 @@ def _said(statement: Statement, context: Context) -> Answer:
         return Answer("program", program_key(program), program, True, marker, statement.start)
     answer = read_value(text, context)
     if answer.kind in ("phrase", "prose") and answer.key not in ("yes", "no") and length(text) > 1:
-        if marker in EXPLICIT and "\\boxed" in text and (boxed := next(statements(text, False), None)):
+        if marker in EXPLICIT and "\\boxed" in text and (boxed := next(statements(text), None)):
             return read_value(boxed.text, context).placed(marker, statement.start, True)
         if not context.verbatim and is_refusal(text, context):
             return REFUSAL

@@ -9,7 +9,8 @@ from tiebreak.answers.phrases import length, sentences
 LONGEST_REFUSAL = 1200
 _FAULT = (
     r"rate.?limit|too many requests|timed? ?out|quota|overloaded|service (?:is )?(?:temporarily )?unavailable"
-    r"|internal (?:server )?error|bad gateway|connection (?:error|refused|reset|aborted|closed)|context.(?:length|window)"
+    r"|internal (?:server )?error|bad gateway"
+    r"|connection (?:error|refused|reset|aborted|closed)|context.(?:length|window)"
     r"|api.?key|unauthori[sz]ed"
     r"|content.(?:filter|policy|management)|invalid json payload|max retries|out of memory"
 )

@@ -35,6 +35,7 @@ _SAID = (
 _LEADING_MARKS = re.compile(r"(?:[>•]\s*|[-*+] (?=\D|\d+\W*(?:\n|$)))+")
 _HEADING = re.compile(r"[\W\d_]*(?:\w+ ){0,2}[*_]*")
 _DISPLAY = re.compile(r"(?:\$\$|\\\[|```\w*\n)(.+?)(?:\$\$|\\\]|```)", re.S)
+_LETTER = re.compile(r"\W{0,3}[A-Z](?![\w' ])")
 _HASHES = re.compile(r"(?:(?<=\s)|^)#### *+(?![*A-Z][*\w]+ |\d+\. )([^\n#]{1,80})(?=\n|$)")
 _FIELD = re.compile(r"""\\?["']\s*:\s*""")
 _TAG = re.compile(r"[>\]](.*?)(?:</(?:final_?)?answer>|\[/answer\])", re.I | re.S)
@@ -62,12 +63,10 @@ def answer_field(text: str) -> Statement | None:
     return None
 
 
-def statements(text: str, has_options: bool) -> Iterator[Statement]:
+def statements(text: str, has_options: bool = False) -> Iterator[Statement]:
     """Those that are not fields, last first."""
     lowered, is_ascii = _lowered(text), text.isascii()
-    nouns = (
-        spellings("answer", is_ascii) | spellings("choice", is_ascii) if has_options else spellings("answer", is_ascii)
-    )
+    nouns = spellings("answer", is_ascii) | spellings("choice", is_ascii)
     marks = [noun for noun in (*nouns, "\\boxed", "\\fbox", "<|begin_of_box", "####", "\na:") if noun in lowered]
     places = [(start, mark) for mark in marks for start in _places(lowered, mark)]
     for start, mark in sorted(places, reverse=True):
@@ -75,6 +74,8 @@ def statements(text: str, has_options: bool) -> Iterator[Statement]:
             found = _tagged(text, start)
         elif mark in nouns:
             found = _said(text, start, mark, nouns[mark])
+            if found and not has_options and mark in spellings("choice") and not _LETTER.match(found.text):
+                continue
         elif mark == "####":
             hashes = _HASHES.match(text, start)
             is_heading = hashes and text[hashes.end() :].strip() and not re.match(r"\W{0,2}\d", hashes[1])

@@ -71,7 +71,8 @@ def _option(text: str, context: Context) -> Answer | None:
 def is_same(a: Answer, b: Answer) -> bool:
     """Equal, or equal but for what one of them leaves unsaid."""
     if (a.core or a.key) == (b.core or b.key):
-        return a.key is not None and (a.qualifiers <= b.qualifiers or b.qualifiers <= a.qualifiers)
+        is_named_alike = a.name == b.name or not (a.name and b.name)
+        return a.key is not None and is_named_alike and (a.unit <= b.unit or b.unit <= a.unit)
     return a.kind == b.kind == "quantity" and a.value.measure() is not None and a.value.measure() == b.value.measure()
 
 
@@ -169,6 +170,10 @@ def _qualified(
 ) -> Answer:
     if not name and not unit:
         return Answer(kind, core, text, number=number, value=value)
-    left = f"{formula_key(name)}=" if name else ""
-    key = " ".join([left + core, *sorted(unit)])
-    return Answer(kind, key, text, number=number, value=value, core=core, qualifiers=unit | {left} if left else unit)
+    name = formula_key(name or "")
+    return Answer(kind, spelt(core, name, unit), text, number=number, value=value, core=core, name=name, unit=unit)
+
+
+def spelt(core: str, name: str, unit: frozenset[str]) -> str:
+    """The key of a value with its name and unit."""
+    return " ".join([f"{name}={core}" if name else core, *sorted(unit)])

@@ -75,7 +75,7 @@ def _quantities(expected: Answer, answer: Answer) -> Verdict:
     gold: Quantity = expected.value
     given: Quantity = answer.value
     if gold.value == given.value:
-        is_named = expected.qualifiers != gold.unit and answer.qualifiers != given.unit
+        is_named = expected.name and answer.name and expected.name != answer.name
         differing = (gold.unit - given.unit, given.unit - gold.unit)
         if (
             is_named
@@ -110,9 +110,7 @@ def _in_words(expected: Answer, answer: Answer, context: Context, symbols: Symbo
         if expected.kind != "quantity":
             formulas = re.findall(r"\$([^$]+)\$|\\\((.+?)\\\)|(?:\bis|\bare|:) (.+?)\.?$", sentence)
             last = read_value("".join(formulas[-1]), context) if formulas else None
-            is_value = (
-                last and last.kind in ("formula", "quantity", "json") and not words.pattern("<negations>").search(text)
-            )
+            is_value = last and last.kind not in ("phrase", "prose") and not words.pattern("<negations>").search(text)
             if last and is_value and (is_same(expected, last) or _formulas(expected, last, symbols).correct):
                 return Verdict(True)
         is_bounded = words.pattern(r"(?:<bounds>|<or>|[<>≤≥]) ?\W?\d|\d ?(?:<or>|<operators>)").search(text)
@@ -122,13 +120,12 @@ def _in_words(expected: Answer, answer: Answer, context: Context, symbols: Symbo
 
 
 def _formulas(expected: Answer, answer: Answer, symbols: SymbolicChecker) -> Verdict:
-    names = [{word for word in one.qualifiers if word.endswith("=")} for one in (expected, answer)]
     if (expected.core or expected.key) == (answer.core or answer.key):
         return Verdict(False)  # Only the name or the unit differs.
     if base := _BASE.fullmatch(expected.key or ""):
         return Verdict(answer.key == base[1])
     gold, given = _latex(expected), _latex(answer)
-    if all(names) and names[0] != names[1] and "quantity" in (expected.kind, answer.kind):
+    if "" != expected.name != answer.name != "" and "quantity" in (expected.kind, answer.kind):
         return Verdict(False)
     if re.search(r",|\\pm|±", gold):  # Roots are listed with "or" too.
         given = re.sub(r" (?:or|and) ", ", ", given)

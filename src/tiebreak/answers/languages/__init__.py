@@ -12,6 +12,8 @@ UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff\uac00-\ud7af"
 """Scripts in which a word need not end at a space."""
 LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0900-\u0963])"
 _SPACED = re.compile(LETTER)
+# Devanagari's vowel signs are not letters. Wide ranges are left out, as they are slow to compile.
+_STARTS, _ENDS = r"(?<![^\W\d_])(?<![\u093a-\u094f])", r"(?![^\W\d_]|[\u093a-\u094f])"
 _WORD = re.compile(rf"{LETTER}+|[{UNSPACED}]")
 
 
@@ -61,10 +63,7 @@ def any_of(phrases: Iterable[str]) -> str:
     for phrase in sorted(phrases, key=lambda phrase: (-len(phrase), phrase)):
         edges = bool(_SPACED.match(phrase)), bool(_SPACED.match(phrase[-1]))
         groups.setdefault(edges, []).append(re.escape(phrase).replace("'", "['’]"))
-    patterns = [
-        f"{f'(?<!{LETTER})' * left}(?:{'|'.join(group)}){f'(?!{LETTER})' * right}"
-        for (left, right), group in groups.items()
-    ]
+    patterns = [f"{_STARTS * left}(?:{'|'.join(group)}){_ENDS * right}" for (left, right), group in groups.items()]
     return f"(?:{'|'.join(patterns) or '(?!)'})"
 
 
