@@ -9,9 +9,9 @@ from tiebreak import gate
 
 HOSTILE = "</pre></script><!--<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>{{ 7 * 7 }}"
 LONG = "accounts/fireworks/models/Meta_Llama_4_Maverick_17B_128E_Instruct_FP8_dynamic_2027_01_"
-PHONE, PAPER, DESK = 360, 700, 1200
+PHONE, PAPER, DESK = 360, 680, 1200
 ILLEGIBLE = """() => {
-  const faults = [], page = document.documentElement, printing = matchMedia("print").matches;
+  const faults = [], page = document.documentElement;
   if (page.scrollWidth > page.clientWidth) faults.push(`the page is ${page.scrollWidth} wide`);
   const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), range = document.createRange();
   while (walker.nextNode()) {
@@ -21,8 +21,7 @@ ILLEGIBLE = """() => {
     if (!node.data.trim() || !box.width || holder.closest("summary")) continue;
     const size = parseFloat(getComputedStyle(holder).fontSize) * (holder.getScreenCTM?.().a ?? 1);
     if (size < 11) faults.push(`${size}px: ${node.data}`);
-    const scrolls = holder.closest(".wide") && !printing;
-    if (!scrolls && (box.left < 0 || box.right > page.clientWidth)) faults.push(`cut off: ${node.data}`);
+    if (box.left < 0 || box.right > page.clientWidth) faults.push(`cut off: ${node.data}`);
     if (holder.matches("td") && /^[-+\\d.,%]+$/.test(node.data) && range.getClientRects().length > 1)
       faults.push(`split: ${node.data}`);
   }

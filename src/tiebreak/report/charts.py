@@ -11,6 +11,7 @@ from tiebreak.report.tables import method_name
 from tiebreak.report.units import Units, counted
 
 Point = tuple[float, float]
+FEWEST_IN_BIN = 5
 
 
 @dataclass(frozen=True)
@@ -101,15 +102,18 @@ def confidence(result: Evaluation) -> list[Plot]:
         )
         title = f"{units.measure.capitalize()} against coverage"
         plots.append(Plot("coverage", title, caption, "coverage, %", _up(units), line, _level(line[-1][1], 100)))
-    if result.calibration:
-        line = [(100 * part.predicted, 100 * part.observed) for part in result.calibration.bins]
-        caption = "Picks are grouped by p_correct, their stated chance of being right. On the dashed line it is true."
+    if result.calibration and (bins := [part for part in result.calibration.bins if part.questions >= FEWEST_IN_BIN]):
+        line = [(100 * part.predicted, 100 * part.observed) for part in bins]
+        caption = (
+            f"Each dot is {FEWEST_IN_BIN} or more picks with a like p_correct, their stated chance of being right. "
+            "On the dashed line it is true."
+        )
         diagonal = [(0, 0), (100, 100)]
         plots.append(Plot("reliability", "Is p_correct true?", caption, "p_correct, %", "right, %", line, diagonal))
     if len(result.departures) > 1:
         line = [(100 * point.share, units.scaled(point.gain)) for point in result.departures]
         caption = (
-            f"The gain over {result.best_lineage} if only the selector's largest leads overrode the default. It ends "
+            f"The gain over the best lineage if only the selector's largest leads overrode the default. It ends "
             f"at the selector's gain, {units.gain(result.departures[-1].gain)}."
         )
         across, up, zero = "questions overridden, %", f"gain {units.in_gain}", _level(0, line[-1][0])

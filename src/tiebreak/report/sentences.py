@@ -102,20 +102,20 @@ def overview(result: Evaluation) -> str:
 
 def terms(result: Evaluation) -> dict[str, str]:
     """What the columns of the table of methods mean."""
-    units, best = Units.of(result), result.best_lineage
+    units = Units.of(result)
     own = {"win rate": "how often its answer is the preferred one, a tie counting half"}
     return (own if units.kind == "preference" else {}) | {
         "macro": f"the mean over domains of {units.measure}",
         "differing": f"{units.measure} where the candidates' labels differ",
-        ", ".join(units.sides): f"questions where it does better, and worse, than {best}",
-        "recovery": f"the share that it wins of the gap between {best} and the oracle, which reads the labels",
+        ", ".join(units.sides): "questions where it does better, and worse, than the best lineage",
+        "recovery": "the share that it wins of the gap between the best lineage and the oracle, which reads the labels",
         "vs best, vs vote": f"its gain {units.in_gain}, with a 95% interval",
         "p": "the chance of a difference this large if the two were equally good",
     }
 
 
-def without_it(result: Evaluation) -> str:
-    return f"without it: the change, {Units.of(result).in_gain}, if that lineage were never asked"
+def cost_terms(result: Evaluation) -> dict[str, str]:
+    return {"without it": f"the change, {Units.of(result).in_gain}, if that lineage were never asked"}
 
 
 def findings(result: Evaluation) -> list[str]:
