@@ -40,6 +40,11 @@ def test_a_kept_label_is_not_counted_as_graded():
     assert +summary.counts == {"right": 1, "of other lineages left alone": 1}
 
 
+def test_passing_the_base_tests_does_not_undo_a_failure_of_further_ones():
+    graded, _ = run(row_of(*(labelled("4", False) | {"plus_status": status} for status in ("fail", "pass")), gold="4"))
+    assert [candidate.correct for candidate in graded] == [False, True]
+
+
 def test_nothing_to_grade_against_is_an_error_only_without_labels():
     with pytest.raises(tiebreak.InputError, match="no row has a gold answer"):
         run(row_of("1", "2"))

@@ -150,6 +150,8 @@ class GradeByJudge(Grade):
 def _labelled(candidate: Candidate, verdict: Verdict) -> Candidate:
     """A label that the row came with stays unless there is a verdict to put in its place."""
     fields = candidate.model_dump(exclude_unset=True, exclude={NOTE, KEPT, REPLACED})
+    if verdict.correct and candidate.correct is False and fields.get("plus_status") not in (None, "pass"):
+        verdict = Verdict(None, "it failed EvalPlus's further tests, which the row does not hold")
     fields["correct"] = candidate.correct if verdict.correct is None else verdict.correct
     if verdict.note:
         fields[NOTE] = verdict.note
