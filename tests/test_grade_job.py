@@ -45,6 +45,13 @@ def test_passing_the_base_tests_does_not_undo_a_failure_of_further_ones():
     assert [candidate.correct for candidate in graded] == [False, True]
 
 
+def test_field_and_key_say_what_is_graded():
+    row = row_of('{"label": "yes", "n": 1}', '{"label": "no", "n": 2}', gold="yes")
+    assert [candidate.correct for candidate in run(row, field="label")[0]] == [True, False]
+    assert [c.correct for c in run(row, field="label", assessor=f"judge:python:{__name__}:parrot")[0]] == [True, False]
+    assert [c.correct for c in run(row_of("7 of 9", "9 of 7", gold="7"), key=lambda text: text[0])[0]] == [True, False]
+
+
 def test_nothing_to_grade_against_is_an_error_only_without_labels():
     with pytest.raises(tiebreak.InputError, match="no row has a gold answer"):
         run(row_of("1", "2"))

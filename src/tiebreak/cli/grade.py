@@ -1,13 +1,15 @@
 """The `grade` command."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option, echo
 
 import tiebreak
+from tiebreak import options as shared
 from tiebreak.cli import arguments as a
 
 
+@a.taking(shared.Reading)
 def grade(
     files: a.Files,
     output: a.Output = None,
@@ -15,7 +17,7 @@ def grade(
         str | None,
         Option(
             metavar="NAME",
-            help="math, choice, text, exact, literal, json, calls, code, judge:MODEL or module:function. "
+            help="math, choice, multi-select, text, exact, literal, json, calls, code, judge:MODEL or module:function. "
             "Else the row's own.",
         ),
     ] = None,
@@ -23,9 +25,10 @@ def grade(
     lineages: Annotated[str | None, Option(metavar="A,B", help="Grade these lineages only.")] = None,
     column: a.Columns = None,
     ray: a.Ray = None,
+    **options: Any,
 ) -> None:
     """Add `correct`, from gold answers or tests."""
     run = tiebreak.grade(
-        a.dataset(files, column), assessor=assessor, timeout=timeout, lineages=a.names(lineages), ray=ray
+        a.dataset(files, column), assessor=assessor, timeout=timeout, lineages=a.names(lineages), ray=ray, **options
     )
     echo(run.write(output), err=True)

@@ -5,7 +5,6 @@ import textwrap
 from functools import lru_cache
 
 from tiebreak.answers.code import find_program
-from tiebreak.answers.finding import visible
 from tiebreak.grading.program import assemble, closed
 from tiebreak.grading.sandbox import run_tests
 from tiebreak.grading.suite import Suite, UnusableTests, read_suite
@@ -18,7 +17,6 @@ _READS_INPUT = re.compile(r"\binput\b(?!_)\s*[(=]|\bstdin\b|\bopen\(0\b|\bfilein
 
 
 def assess_code(record: Record, body: str, timeout: float) -> Verdict:
-    body = visible(body)
     preamble, entry_point = record.preamble or "", record.extra("entry_point")
     try:
         suite = read_suite(record.tests or "", preamble, entry_point if isinstance(entry_point, str) else None)

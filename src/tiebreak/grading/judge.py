@@ -5,11 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from tiebreak.answers.question import Question, Reply
+from tiebreak.answers import Extractor
+from tiebreak.answers.parts import visible
+from tiebreak.answers.question import Question
 from tiebreak.errors import ModelError
 from tiebreak.grading.verdict import NO_ANSWER, NO_GOLD, Verdict
 from tiebreak.models.protocol import Chat, Completion, Decoding, Failure, Model
-from tiebreak.records.record import Candidate, Record, calls_text
+from tiebreak.records.record import Candidate, Record
 
 UNREADABLE = Verdict(None, "the judge gave no verdict")
 UNSURE = Verdict(None, "the judge was unsure")
@@ -33,12 +35,12 @@ _VERDICT = re.compile(r"(?:^|\n|[.!] |\b(?:verdict|grade|answer)[*_]*(?::| is))[
 
 
 class JudgeAssessor:
-    def __init__(self, model: Model) -> None:
-        self.model, self._has_answered = model, False
+    def __init__(self, model: Model, extractor: Extractor | None = None) -> None:
+        self.model, self._extractor, self._has_answered = model, extractor, False
 
     def grade(self, asked: Sequence[tuple[Record, Candidate]]) -> list[Verdict]:
         """Each distinct request is sent once, and all are sent together."""
-        requests = [_request(record, candidate) for record, candidate in asked]
+        requests = [_request(record, candidate, self._extractor) for record, candidate in asked]
         distinct = list(dict.fromkeys(request for request in requests if isinstance(request, str)))
         replies = self.model.generate(list(map(_chat, distinct)), Decoding(), [0] * len(distinct)) if distinct else []
         errors = [reply for reply in replies if isinstance(reply, Failure) and reply.reason == "error"]
@@ -49,12 +51,13 @@ class JudgeAssessor:
         return [verdicts[request] if isinstance(request, str) else request for request in requests]
 
 
-def _request(record: Record, candidate: Candidate) -> str | Verdict:
+def _request(record: Record, candidate: Candidate, extractor: Extractor | None) -> str | Verdict:
     """As JSON, so that no text can end its own string."""
     if record.gold is None or record.gold in ("", []):
         return NO_GOLD
-    question = Question.of(record.with_candidates([candidate]))
-    if not (reply := f"{question.replies[0].body}\n{calls_text(candidate.tool_calls)}".strip()):
+    question = Question.of(record.with_candidates([candidate]), extractor)
+    (whole,) = question.replies
+    if not (reply := whole.answer.text if extractor else f"{whole.body}\n{whole.calls}".strip()):
         return NO_ANSWER
     fields: dict[str, Any] = {"question": question.text, "gold_answer": record.gold, "reply": reply}
     text = json.dumps(fields, ensure_ascii=False, indent=1, default=str)
@@ -70,5 +73,5 @@ def _chat(request: str) -> Chat:
 def _verdict(completion: Completion | Failure) -> Verdict:
     if isinstance(completion, Failure):
         return Verdict(None, f"the judge failed: {completion.detail}")
-    word = _VERDICT.search(Reply("judge", completion.text).body.strip()[-200:])
+    word = _VERDICT.search(visible(completion.text).strip()[-200:])
     return _VERDICTS.get(word[1].lower(), UNREADABLE) if word and completion.finish_reason != "length" else UNREADABLE

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
+from tiebreak.answers import Extractor
 from tiebreak.errors import InputError
 from tiebreak.grading.assessors import ASSESSORS, Grader, OwnAssessor
 from tiebreak.grading.judge import JudgeAssessor
@@ -15,6 +16,7 @@ from tiebreak.grading.verdict import NO_GOLD, Verdict
 from tiebreak.importing import function_digest, import_function
 from tiebreak.jobs.run import Run, Summary, Task
 from tiebreak.models import open_model
+from tiebreak.options import Reading, checked
 from tiebreak.records.io.reading import Data, as_dataset
 from tiebreak.records.record import Candidate, Record, calls_text
 
@@ -29,29 +31,35 @@ def grade(
     timeout: float = 10,
     lineages: Sequence[str] | None = None,
     ray: str | None = None,
+    **options: Unpack[Reading],
 ) -> Run[Record]:
     """`assessor` replaces each row's own: a name, `judge:MODEL`, or a function of the record and a candidate."""
     if not timeout > 0:
         raise InputError("--timeout must be above 0 seconds")
+    extractor = Extractor.of(**checked(Reading, options))
     if isinstance(assessor, str) and assessor.startswith("judge:") and assessor != "judge:":
-        return Run(GradeByJudge(assessor.removeprefix("judge:"), lineages or ()), as_dataset(data), ray)
+        return Run(GradeByJudge(assessor.removeprefix("judge:"), lineages or (), extractor), as_dataset(data), ray)
     if isinstance(assessor, str) and ":" in assessor.rstrip(":"):
         assessor = import_function(assessor.removeprefix("python:"))
     if isinstance(assessor, str) and assessor not in ASSESSORS:
         raise InputError(f"no assessor called {assessor!r}; use {', '.join(ASSESSORS)}, judge:MODEL or module:function")
-    return Run(GradeByRule(assessor, timeout, lineages or ()), as_dataset(data), ray)
+    return Run(GradeByRule(assessor, timeout, lineages or (), extractor), as_dataset(data), ray)
 
 
 class Grade(Task[Record]):
     verb, result, batch_size, worth_resuming = "Grading", Record, 64, True
 
-    def __init__(self, lineages: Sequence[str]) -> None:
-        self.named_lineages = lineages
+    def __init__(self, lineages: Sequence[str], extractor: Extractor | None) -> None:
+        self.named_lineages, self.extractor = lineages, extractor
         self._seen: Counter[str] = Counter()
 
     @abstractmethod
     def verdicts(self, records: list[Record]) -> list[Verdict]:
         """One for each candidate that is asked about, in order."""
+
+    def settings(self) -> dict[str, Any]:
+        field, key = (self.extractor.field, self.extractor.key) if self.extractor else (None, None)
+        return {"lineages": self.named_lineages, "field": field, "key": key and function_digest(key)}
 
     def asked(self, record: Record) -> list[Candidate]:
         return record.only(self.named_lineages or None).candidates
@@ -96,20 +104,19 @@ class Grade(Task[Record]):
 
 
 class GradeByRule(Grade):
-    def __init__(self, assessor: str | OwnAssessor | None, timeout: float, lineages: Sequence[str]) -> None:
-        super().__init__(lineages)
+    def __init__(
+        self, assessor: str | OwnAssessor | None, timeout: float, lineages: Sequence[str], extractor: Extractor | None
+    ) -> None:
+        super().__init__(lineages, extractor)
         self.assessor, self.timeout = assessor, timeout
 
     @cached_property
     def grader(self) -> Grader:
-        return Grader(self.assessor, self.timeout)
+        return Grader(self.assessor, self.timeout, self.extractor)
 
     def settings(self) -> dict[str, Any]:
-        return {
-            "assessor": function_digest(self.assessor) if callable(self.assessor) else self.assessor,
-            "timeout": self.timeout,
-            "lineages": self.named_lineages,
-        }
+        assessor = function_digest(self.assessor) if callable(self.assessor) else self.assessor
+        return super().settings() | {"assessor": assessor, "timeout": self.timeout}
 
     def verdicts(self, records: list[Record]) -> list[Verdict]:
         runs_code = any(self.grader.assessor_for(record) == "code" for record in records)
@@ -128,16 +135,16 @@ class GradeByRule(Grade):
 
 
 class GradeByJudge(Grade):
-    def __init__(self, model: str, lineages: Sequence[str]) -> None:
-        super().__init__(lineages)
+    def __init__(self, model: str, lineages: Sequence[str], extractor: Extractor | None) -> None:
+        super().__init__(lineages, extractor)
         self.model, self.uses_local_model = model, open_model(model).is_local
 
     @cached_property
     def judge(self) -> JudgeAssessor:
-        return JudgeAssessor(open_model(self.model))
+        return JudgeAssessor(open_model(self.model), self.extractor)
 
     def settings(self) -> dict[str, Any]:
-        return {"judge": open_model(self.model).fingerprint, "lineages": self.named_lineages}
+        return super().settings() | {"judge": open_model(self.model).fingerprint}
 
     def verdicts(self, records: list[Record]) -> list[Verdict]:
         return self.judge.grade([(record, candidate) for record in records for candidate in self.asked(record)])
