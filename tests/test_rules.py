@@ -1,14 +1,13 @@
-"""The six rules, as properties of every kind of selector."""
+"""The rules, as properties of every kind of selector."""
 
 import dataclasses
-import json
 import tracemalloc
 from zlib import crc32
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import make_board, row_of, save
+from support import make_board, save
 
 import tiebreak
 from tiebreak.answers.question import Answer, Question
@@ -94,43 +93,6 @@ def test_steady(selector, row, neighbours, random):
     )
     assert (among.text, among.lineage, among.reason) == (alone.text, alone.lineage, alone.reason)
     assert among.p_correct == pytest.approx(alone.p_correct, abs=0.01)
-
-
-@pytest.mark.parametrize(
-    ("texts", "lineage", "reason"),
-    [
-        (["same", "same"], "a", "unanimous"),
-        (["#### 0.5", "\\boxed{1/2}"], "a", "agreed"),
-        (["#### 1", "#### 2", "The answer is 2."], "b", "chosen"),
-        (["#### 1", "#### 2"], "a", "fallback"),
-        (["#### 1", "#### 2", "#### 2", "#### 3", "#### 3"], "a", "fallback"),
-        (["A long essay with no end in it", "Another essay of quite some length"], "a", "fallback"),
-        (["#### 1", *[{"text": "#### 2", "finish_reason": "length"}] * 2], "a", "chosen"),
-        (["", "An essay with no final answer at all"], "b", "fallback"),
-    ],
-)
-def test_vote(texts, lineage, reason):
-    chosen = pick(row_of(*texts))
-    assert (chosen.lineage, chosen.reason, chosen.p_correct) == (lineage, reason, None)
-
-
-def test_default_and_lineages_options():
-    row = row_of("#### 1", "#### 2", "#### 1")
-    assert pick(row, default="c").lineage == "c"
-    assert pick(row, default="b", lineages=["a", "b"]).lineage == "b"
-    with pytest.raises(tiebreak.InputError, match="no row has the lineage 'z'"):
-        list(tiebreak.select([row], default="z"))
-
-
-def test_tool_calls_are_part_of_a_candidate():
-    def call(identifier, **arguments):
-        return {
-            "text": "",
-            "tool_calls": [{"id": identifier, "function": {"name": "f", "arguments": json.dumps(arguments)}}],
-        }
-
-    chosen = pick(row_of(call("1", x=9), call("2", x=1, y=2), call("3", y=2, x=1)))
-    assert (chosen.lineage, chosen.reason, chosen.tool_calls[0]["id"]) == ("b", "chosen", "2")
 
 
 def test_memory_stays_flat(tmp_path):

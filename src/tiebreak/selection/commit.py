@@ -35,6 +35,8 @@ class Evidence:
     detail: str | None = None
     remarks: tuple[str, ...] = ()
     """What was missing on this row, for the summary to count."""
+    outcomes: Sequence[str | None] | None = None
+    """What each candidate stands for, where that is not just its own answer."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,20 @@ class Decision:
 
 def settle(question: Question, policy: Policy) -> Decision | None:
     """The pick for a row that needs no scores, if this is one."""
-    answers = question.replies
-    if all(answer.content == answers[0].content for answer in answers):
+    replies, eligible = question.replies, _eligible(question)
+    if all(reply.content == replies[0].content for reply in replies):
         reason: Reason = "unanimous"
-    elif policy.pass_agreed and question.keys[0] is not None and len(set(question.keys)) == 1:
+    elif policy.pass_agreed and _is_agreed(question, eligible):
         reason = "agreed"
     else:
         return None
-    return Decision(_preferred(question, policy, _eligible(question)), reason, scores=[None] * len(answers))
+    return Decision(_preferred(question, policy, eligible), reason, scores=[None] * len(replies))
+
+
+def _is_agreed(question: Question, places: list[int]) -> bool:
+    """An answer that was only inferred may be a misreading, so it never spares a row its judge."""
+    keys = {question.keys[place] for place in places}
+    return len(places) > 1 and len(keys) == 1 and None not in keys and all(question.answers[p].stated for p in places)
 
 
 def commit(question: Question, evidence: Evidence, policy: Policy) -> Decision:
@@ -77,14 +85,15 @@ def _choose(question: Question, evidence: Evidence, policy: Policy) -> tuple[int
     """The pick, and the reason if it is only a fallback."""
     eligible, default = _eligible(question), policy.default(question)
     fallback = _preferred(question, policy, eligible)
-    replaced = "" if fallback == default else ", and the default is empty or cut off"
+    replaced = "" if fallback == default else ", and the default is empty, cut off, a refusal or an error"
     scores = {place: score for place in eligible if (score := evidence.scores[place]) is not None}
     if evidence.abstain or not scores:
         return fallback, (evidence.abstain or "no candidate has a score") + replaced
 
     top = max(scores.values())
     best = [place for place, score in scores.items() if score >= top - TIE]
-    if len({question.outcomes[place] for place in best}) > 1:
+    outcomes = evidence.outcomes or question.outcomes
+    if len({outcomes[place] for place in best}) > 1:
         return fallback, "different answers tie" + replaced
     winner = _preferred(question, policy, best)
     if winner != fallback and fallback in scores and top - scores[fallback] <= policy.margin:
@@ -93,8 +102,8 @@ def _choose(question: Question, evidence: Evidence, policy: Policy) -> tuple[int
 
 
 def _eligible(question: Question) -> list[int]:
-    """An empty or cut-off candidate is considered only when all are."""
-    complete = [place for place, answer in enumerate(question.replies) if answer.is_complete]
+    """A candidate that is empty, cut off, a refusal or an error is considered only when all are."""
+    complete = [place for place, reply in enumerate(question.replies) if reply.is_complete]
     return complete or list(range(len(question.replies)))
 
 
@@ -102,5 +111,5 @@ def _preferred(question: Question, policy: Policy, places: list[int]) -> int:
     """The default, else the strongest lineage's. Names and texts settle the rest, so that order cannot."""
     if (default := policy.default(question)) in places:
         return default
-    answers = question.replies
-    return min(places, key=lambda i: (policy.rank(answers[i].lineage), answers[i].content, answers[i].lineage))
+    replies = question.replies
+    return min(places, key=lambda i: (policy.rank(replies[i].lineage), replies[i].content, replies[i].lineage))
