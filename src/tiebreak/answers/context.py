@@ -54,7 +54,7 @@ class Context:
         return vocabulary(self.language, not text.isascii())
 
     def speaking(self, language: str) -> "Context":
-        if language in ("en", self.language):
+        if language == "en" or language == self.language:
             return self
         if ("speaking", language) not in self.cache:
             self.cache["speaking", language] = replace(self, spoken=language, cache={})

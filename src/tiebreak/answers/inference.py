@@ -24,18 +24,16 @@ _NOT_PLAIN_NUMBERS = re.compile(r"[\\^<>≤≥≠√π±]|\d ?[-+*×÷] ?\d|\d!"
 
 def infer_answer(text: str, context: Context) -> Answer | None:
     whole = text.strip()
-    words = context.words(whole)
-    ending = _ending(whole, words)
     found = _alone(whole, context) or (_called_right(whole, context) if context.options else None)
     opening = found or _opening(whole, context)
     if found or (opening and opening.kind != "quantity"):
         return opening
-    return conclusion(text, context) or opening or _closing(text, ending, context)
+    return conclusion(text, context) or opening or _closing(text, context)
 
 
 def _alone(whole: str, context: Context) -> Answer | None:
     """A reply that is only an answer, perhaps with a courtesy before or after it."""
-    if len(whole) > LONGEST_ANSWER:
+    if len(whole) > (LONGEST_ANSWER if whole.startswith(("[", "{", "(", "$", "\\", "`")) else 300):
         return None
     words = context.words(whole)
     parts = [part for part in sentences(whole) if not _is_courtesy(part, words)] if len(whole) < 300 else []
@@ -85,7 +83,7 @@ def _ending(whole: str, words: Vocabulary) -> list[str]:
 def closing_sentences(text: str, context: Context) -> list[str]:
     """The last two, or none if the text breaks off."""
     ending = _ending(text.strip(), context.words(text[-ENDING:]))
-    return ending[-2:] if ending and (_is_finished(ending[-1]) or (len(ending) == 1 and len(text) < 60)) else []
+    return ending[-2:] if ending and _is_finished(ending[-1]) else []
 
 
 def _called_right(whole: str, context: Context) -> Answer | None:
@@ -105,7 +103,7 @@ def _opening(whole: str, context: Context) -> Answer | None:
     if line.startswith("#") or line.rstrip("* ").endswith((":", "：", ",", "?")) or _is_courtesy(line, words):
         return None
     first = first_sentence(line).strip()
-    answer = read_value(first, context)
+    answer = read_value(first[:300], context)
     if answer.kind == "options":
         is_list = context.asks("several") and (labels := _listed(whole, context))
         if is_list:
@@ -143,9 +141,9 @@ def _is_finished(sentence: str) -> bool:
     return sentence.rstrip("\"'”)").endswith((".", "!", "。", "！", "।", "**"))
 
 
-def _closing(text: str, ending: list[str], context: Context) -> Answer | None:
+def _closing(text: str, context: Context) -> Answer | None:
     """A value on a last line of its own, or in a last sentence where the question asks for one."""
-    if not ending:
+    if not (ending := _ending(text.strip(), context.words(text))):
         return None
     last, start = ending[-1], text.rfind(ending[-1])
     if text[:start].rstrip(" ").endswith(("\n\n", ":\n", ".\n", "。\n")) and len(last) < 200:

@@ -9,8 +9,8 @@ from tiebreak.answers.languages import LETTER, UNSPACED, Vocabulary
 from tiebreak.answers.markup import standard
 
 _SENTENCE_END = re.compile(
-    r"(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Sr|vs))(?<!\bMrs)(?<!\be\.g)(?<!\bi\.e)[.!?][\"'”*)]{0,3}\s+(?![a-z])"
-    r"|[。！？।]\s*|\n\s*"
+    r"[.!?。！？।\n](?:(?<=[。！？।\n])\s*|(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Sr|vs)\.)(?<!\b(?:Mrs|e\.g|i\.e)\.)"
+    r"[\"'”*)]{0,3}(?:\s*\n\s*|\s++(?![a-z])))"
 )
 _TOKEN = re.compile(rf"(?:(?<![\w.)])-)?\d+(?:[.,:/]\d+)*|[{UNSPACED}]|{LETTER}+(?:\+\+|#)?|%")
 _ACCENT = re.compile("[\u0300-\u036f]")

@@ -19,6 +19,7 @@ from tiebreak.answers.values import literal_answer, read_value
 
 REFUSAL = Answer("none", None, marker="refusal")
 ERROR = Answer("none", None, marker="error")
+_JSON_FENCE = re.compile(r"``` ?(?:json)?\s*\{")
 _SPEAKER = re.compile(r"\n[#* \[]{0,6}([^\W\d_]{1,12}) ?\d{0,3}[*\]]{0,2}(?:[:：]|(?<=\nuser)\n)")
 
 
@@ -58,8 +59,11 @@ def _before_run_on(body: str, context: Context) -> str:
 
 
 def stated_answer(body: str, context: Context) -> Answer | None:
-    text = _without_programs(body) if "```" in body or "~~~" in body else body
-    if field := answer_field(text):
+    text, field = body, answer_field(body)
+    if ("```" in body or "~~~" in body) and not (field and _is_in_json(body, field.start)):
+        text = _without_programs(body)
+        field = field and answer_field(text)
+    if field:
         return _json_with_data(text) or _said(field, context)
     later = None
     for statement in statements(text, bool(context.options)):
@@ -104,10 +108,12 @@ def _said(statement: Statement, context: Context) -> Answer:
     return answer.placed(marker, statement.start, True)
 
 
+def _is_in_json(body: str, place: int) -> bool:
+    return body.lstrip().startswith("{") or bool(_JSON_FENCE.match(body, max(0, body.rfind("```", 0, place))))
+
+
 def _without_programs(body: str) -> str:
     """A comment in a program is not the reply's answer. Blanking keeps positions true."""
-    if body.lstrip().startswith(("{", "```json")) and body.rstrip("` \n").endswith("}"):
-        return body
     pieces, place = [], 0
     for block in filter(is_program, code_blocks(body)):
         pieces += [body[place : block.start], "\0" * (block.end - block.start - 1), ":"]

@@ -8,7 +8,7 @@ from tiebreak.answers.answer import Answer, Kind
 from tiebreak.answers.context import Context
 from tiebreak.answers.dates import CANONICAL, with_standard_dates
 from tiebreak.answers.formulas import formula_key, is_formula
-from tiebreak.answers.languages import Vocabulary
+from tiebreak.answers.languages import Vocabulary, vocabulary
 from tiebreak.answers.literals import NOT_A_LITERAL, literal_key, parse_literal
 from tiebreak.answers.markup import LONGEST_ANSWER, plain, unwrap
 from tiebreak.answers.options import named_options
@@ -33,9 +33,13 @@ def read_value(text: str, context: Context) -> Answer:
 
 def _read(text: str, context: Context) -> Answer:
     if len(text) > LONGEST_ANSWER:
-        return _typed(text, vocabulary=context.words(""), verbatim=context.verbatim)
+        return _typed(text, context.words(""), context.verbatim)
     if context.options:
+        if (letter := text.strip("()")) in context.options:
+            return options_answer(letter, text)
         return _option(text, context) or _typed(text, context.words(text), context.verbatim)
+    if text.isdigit() and text.isascii():  # The commonest answer reads alike in every language.
+        return _typed(text, vocabulary(), False)
     answer = _typed(text, context.words(text), context.verbatim)
     if answer.kind in ("phrase", "formula", "prose") and not context.verbatim and len(text) < 200:
         letters = named_options(plain(text), context)
@@ -53,9 +57,18 @@ def options_answer(letters: Iterable[str], text: str) -> Answer:
 def _option(text: str, context: Context) -> Answer | None:
     """A label comes first if it is the whole answer; then an option's text; then labels that begin it."""
     bare = plain(text)
-    is_label = len(bare.strip("()[].")) == 1
+    is_label = (
+        len(bare.strip("()[].")) == 1 or re.match(r"\(?[A-Z][.)] .{3}", bare) and bare not in context.options.values()
+    )
     if is_label and (letters := named_options(bare, context)):
         return options_answer(letters, text)
+    letters = _by_text(text, bare, context) or named_options(bare, context)
+    return options_answer(letters, text) if letters else None
+
+
+def _by_text(text: str, bare: str, context: Context) -> tuple[str, ...]:
+    if len(bare) > 30 + 2 * max(map(len, context.options.values())):
+        return ()
     if "options" not in context.cache:
         options = context.options.items()
         context.cache["options"] = {a: _typed(option, context.words(option), context.verbatim) for a, option in options}
@@ -64,8 +77,7 @@ def _option(text: str, context: Context) -> Answer | None:
     same = same or [letter for letter, option in offered.items() if is_same(option, answer)]
     if len(same) > 1:  # Options may differ only in case.
         same = [letter for letter in same if plain(context.options[letter]) == bare]
-    letters = tuple(same) if len(same) == 1 else named_options(bare, context)
-    return options_answer(letters, text) if letters else None
+    return tuple(same) if len(same) == 1 else ()
 
 
 def is_same(a: Answer, b: Answer) -> bool:
@@ -77,7 +89,7 @@ def is_same(a: Answer, b: Answer) -> bool:
 
 
 @lru_cache(maxsize=8192)
-def _typed(text: str, vocabulary: Vocabulary, verbatim: bool) -> Answer:
+def _typed(text: str, words: Vocabulary, verbatim: bool) -> Answer:
     bare = unwrap(text)
     literal = parse_literal(bare.removesuffix(".")) if bare[:1] in "[{('\"" and bare else NOT_A_LITERAL
     if isinstance(literal, list | tuple | dict | set):
@@ -89,12 +101,12 @@ def _typed(text: str, vocabulary: Vocabulary, verbatim: bool) -> Answer:
         is_number = (
             not isinstance(literal, str) and string == string.strip() and not re.fullmatch(r"[\d,]+,\d\d?", bare)
         )
-        number = _quantity(plain(text), text, vocabulary) if is_number and re.search(r"\d", bare) else None
+        number = _quantity(plain(text), text, words) if is_number and re.search(r"\d", bare) else None
         return number or Answer("prose" if len(string.split()) > 40 else "phrase", string or '""', text)
     if "\n" in bare and "\\" not in bare and len(rows := [plain(row) for row in bare.splitlines() if row.strip()]) > 1:
-        is_grid = not any(is_sentence(row, vocabulary, LONGEST_PHRASE) and not is_formula(row) for row in rows)
+        is_grid = not any(is_sentence(row, words, LONGEST_PHRASE) and not is_formula(row) for row in rows)
         return Answer("phrase", "\n".join(rows).casefold(), text) if is_grid else Answer("prose", prose_key(text), text)
-    return _short(plain(text), text, vocabulary)
+    return _short(plain(text), text, words)
 
 
 def literal_answer(value: object, text: str) -> Answer:
@@ -104,7 +116,8 @@ def literal_answer(value: object, text: str) -> Answer:
 def _short(bare: str, text: str, words: Vocabulary) -> Answer:
     if bare.isascii() and bare.isdigit() and (quantity := parse_quantity(bare, words)):
         return quantity_answer(quantity, text)
-    if CANONICAL.fullmatch(date := with_standard_dates(bare, words).lower()) and any(map(str.isdigit, date)):
+    date = with_standard_dates(bare, words).lower() if len(bare) < 40 else ""
+    if CANONICAL.fullmatch(date) and any(map(str.isdigit, date)):
         return Answer("phrase", date, text)
     if answer := _quantity(bare, text, words):
         return answer

@@ -1,5 +1,0 @@
-"""Moved to `parts`."""
-
-from tiebreak.answers.parts import visible
-
-__all__ = ["visible"]
