@@ -207,6 +207,19 @@ def test_tables_hold_columns_that_only_later_rows_have(tmp_path):
     assert (third["'=name"], third["text"], third["escaped_"]) == ("'＝1+1", "'\n=1+1", "text =name")
 
 
+def test_text_stays_text_in_a_workbook(tmp_path):
+    from openpyxl import load_workbook
+    from openpyxl.utils.escape import unescape
+
+    path, texts = tmp_path / "picks.xlsx", ["=1+1", "1/2", "007", "#N/A", " a\r\n\x07b ", "_x0041_"]
+    tiebreak.select([row_of(text, id=10**17 + n) for n, text in enumerate(texts)]).write(path)
+    columns = {column[0].value: column[1:] for column in load_workbook(path).active.columns}
+    assert [(unescape(cell.value), cell.data_type) for cell in columns["text"]] == [(text, "s") for text in texts]
+    assert (columns["id"][1].value, columns["index"][1].value) == (str(10**17 + 1), 0)
+    with pytest.raises(InputError, match="pick 1 does not fit in Excel"):
+        tiebreak.select([row_of("x" * 40_000)]).write(path)
+
+
 def test_dir_shows_every_public_name():
     assert {"select", "evaluate", "gate"} <= set(dir(tiebreak))
     assert all(getattr(tiebreak, name) for name in dir(tiebreak))

@@ -1,8 +1,9 @@
-"""The `draw` field, which says how the labelled rows of a partly labelled file were sampled.
+"""The `tiebreak_draw` field, which says how the labelled rows of a partly labelled file were sampled.
 
 It is priority sampling (Duffield, Lund and Thorup, 2007). Each row has a size, and a rank that is a uniform random
 number over that size. Rows are labelled in order of rank. Wherever the labelling stops, a labelled row had the chance
-min(1, size * the next rank) of being reached, and weighing each by its inverse gives unbiased totals.
+min(1, size * the next rank) of being reached, and weighing each by its inverse gives unbiased totals. When the sizes
+are revised, every row keeps its random number, and a row that was already drawn keeps the chance that it had.
 """
 
 import math
@@ -14,25 +15,25 @@ from pydantic import BaseModel, Field, ValidationError
 from tiebreak.errors import InputError
 from tiebreak.records.record import Record, explain
 
-FIELD = "draw"
+FIELD = "tiebreak_draw"
 
 
 class Draw(BaseModel):
-    tiebreak_draw: Literal[1] = 1
-    """The version of this format, under a name that tells it from a user's own `draw` column."""
+    version: Literal[1] = 1
     size: float = Field(ge=0, allow_inf_nan=False)
     """0 for a row whose answers all agree, which is never drawn."""
     rank: float = Field(ge=0, allow_inf_nan=False)
-    """0 for a row that had its labels before the draw."""
+    """0 for a row that is not in the draw: its answers agree, or it had labels before."""
+    turn: int = Field(default=0, ge=0)
+    """Its place in the order of labelling, from 1; 0 until it is labelled or skipped."""
+    chance: float = Field(default=0, ge=0, le=1)
+    """The chance that it had of being drawn before the sizes were last revised, if it was."""
     skipped: bool = False
 
     @classmethod
     def of(cls, record: Record) -> "Draw | None":
-        field = record.extra(FIELD)
-        if not isinstance(field, dict) or "tiebreak_draw" not in field:
-            return None
         try:
-            return cls.model_validate(field)
+            return None if record.extra(FIELD) is None else cls.model_validate(record.extra(FIELD))
         except ValidationError as error:
             raise InputError(f"id {record.id!r}: in {FIELD}, {explain(error)}") from None
 
@@ -56,17 +57,23 @@ def draw_sample(records: Sequence[Record]) -> Sample | None:
     return weigh(draws, [is_labelled(record) for record in records]) if any(draws) else None
 
 
-def weigh(draws: Sequence[Draw | None], labelled: Sequence[bool]) -> Sample:
-    """A row with no draw came from elsewhere, and stands for itself."""
+def chances(draws: Sequence[Draw | None], labelled: Sequence[bool]) -> dict[int, float]:
+    """For each row that has been drawn, by its place, the chance of that."""
     pool = {place: draw for place, draw in enumerate(draws) if draw and draw.size and draw.rank}
-    waiting = [draw.rank for place, draw in pool.items() if not labelled[place] and not draw.skipped]
+    waiting = (draw.rank for place, draw in pool.items() if not (labelled[place] or draw.skipped or draw.chance))
     threshold = min(waiting, default=math.inf)
-    drawn = {place: 1 / min(1, draw.size * threshold) for place, draw in pool.items() if draw.rank < threshold}
+    drawn = {place: draw for place, draw in pool.items() if draw.chance or draw.rank < threshold}
+    return {place: min(1, max(draw.chance, draw.size * threshold)) for place, draw in drawn.items()}
+
+
+def weigh(draws: Sequence[Draw | None], labelled: Sequence[bool]) -> Sample:
+    """A labelled row that was not in the draw stands for itself."""
+    drawn = {place: 1 / chance for place, chance in chances(draws, labelled).items()}
     answered = sum(weight for place, weight in drawn.items() if labelled[place])
     scale = sum(drawn.values()) / answered if answered else 0
     weights = [
-        (drawn.get(place, 0) * scale if place in pool else 1.0) if has_labels else 0.0
-        for place, has_labels in enumerate(labelled)
+        (drawn.get(place, 0) * scale if draw and draw.rank else 1.0) if labelled[place] else 0.0
+        for place, draw in enumerate(draws)
     ]
     agreed = sum(bool(draw and not draw.size and not done) for draw, done in zip(draws, labelled, strict=True))
     return Sample(weights, agreed, sum(not labelled[place] for place in drawn))

@@ -25,7 +25,7 @@ def protect_inputs(output: PathLike | None, *inputs: Dataset | PathLike | None) 
     if target is None or not (stat.S_ISREG(target.st_mode) or stat.S_ISDIR(target.st_mode)):
         return
     given = [item for item in inputs if item is not None]
-    for path in (path for item in given for path in (input_files(item) if isinstance(item, Dataset) else [item])):
+    for path in (path for item in given for path in (item.files() if isinstance(item, Dataset) else [item])):
         if _is_stdin(output, target) if path == "-" else _overlaps(output, target, path):
             where = "standard output" if is_stream else output
             what = "the file on standard input" if path == "-" else f"the input {path}"
@@ -96,16 +96,3 @@ def claimed(path: PathLike | None) -> Iterator[None]:
         with suppress(OSError):  # Windows keeps an open file, and filelock then removes it.
             os.unlink(lock.lock_file)
         lock.release()
-
-
-def input_files(dataset: Dataset) -> list[str]:
-    return [source.path for source in dataset.sources]
-
-
-def is_lossless(dataset: Dataset) -> bool:
-    import json
-
-    (source,) = dataset.sources
-    with suppress(ValueError), open(source.path, "rb") as file:
-        return source.name is None and "candidates" in json.loads(file.readline())
-    return False

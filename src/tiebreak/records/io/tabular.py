@@ -1,4 +1,4 @@
-"""Rows as tables: CSV, Parquet and Arrow. Rows may differ in their columns, and a column in its types."""
+"""Rows as tables: CSV, Excel, Parquet and Arrow. Rows may differ in their columns, and a column in its types."""
 
 import csv
 import io
@@ -11,12 +11,15 @@ from typing import IO, TYPE_CHECKING, Any, get_args
 
 from pydantic_core import from_json, to_json
 
+from tiebreak.errors import InputError
 from tiebreak.records.record import Pick
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 BATCH_BYTES = 8 << 20
+LONGEST_EXCEL_CELL, MOST_EXCEL_ROWS = 32_767, 1_048_576
+_NOT_FOR_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
@@ -47,12 +50,17 @@ def spooled(picks: Iterable[dict[str, Any]]) -> Iterator[Spool]:
     }
     with TemporaryFile() as file:
         for pick in picks:
-            file.write(json_line(pick))
-            for name, value in pick.items():
+            file.write(line := json_line(pick))
+            for name, value in from_json(line).items():
                 kinds = types.setdefault(name, set())
                 if value is not None:
-                    kinds.add(str if type(value) is int and value.bit_length() > 53 else type(value))
+                    kinds.add(_kind(value))
         yield Spool(file, types)
+
+
+def _kind(value: Any) -> type:
+    """An integer that a float or a spreadsheet would round counts as text."""
+    return str if type(value) is int and abs(value) >= 10**15 else type(value)
 
 
 def write_csv(picks: Iterable[dict[str, Any]], file: IO[bytes], delimiter: str) -> None:
@@ -77,6 +85,35 @@ def _inert(cell: str) -> str:
 
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else json_line(value)[:-1].decode()
+
+
+def write_xlsx(picks: Iterable[dict[str, Any]], file: IO[bytes]) -> None:
+    """Text is typed as text, so Excel neither runs it nor turns 1/2 into a date."""
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    def cell(value: Any, row: int) -> Any:
+        if value is None or _kind(value) in (bool, int, float):
+            return value
+        text = _NOT_FOR_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", _text(value))  # as the format spells them
+        if len(text.encode("utf-16-le")) > 2 * LONGEST_EXCEL_CELL or row >= MOST_EXCEL_ROWS:
+            raise InputError(
+                f"pick {row:,} does not fit in Excel, which takes {LONGEST_EXCEL_CELL:,} characters a cell and "
+                f"{MOST_EXCEL_ROWS:,} rows; write .csv or .parquet"
+            )
+        typed = WriteOnlyCell(sheet, text)
+        typed.data_type = "s"
+        return typed
+
+    with spooled(picks) as spool:
+        book = Workbook(write_only=True)
+        sheet = book.create_sheet("picks")
+        try:
+            sheet.append([cell(name, 0) for name in spool.types])
+            for number, row in enumerate((row for batch in spool.batches() for row in batch), 1):
+                sheet.append([cell(row.get(name), number) for name in spool.types])
+        finally:
+            book.save(file)  # This also removes openpyxl's own temporary file.
 
 
 def write_parquet(picks: Iterable[dict[str, Any]], file: IO[bytes]) -> None:

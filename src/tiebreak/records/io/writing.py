@@ -11,22 +11,14 @@ from pathlib import Path
 from typing import IO, Any, Protocol, TypeVar, runtime_checkable
 
 from tiebreak.errors import InputError
-from tiebreak.records.io.overwriting import (
-    claimed,
-    input_files,
-    is_lossless,
-    is_same,
-    is_stream,
-    protect_inputs,
-    status,
-)
+from tiebreak.records.io.overwriting import claimed, is_same, is_stream, protect_inputs, status
 from tiebreak.records.io.reading import Dataset, PathLike
 from tiebreak.records.io.tabular import json_line as json_line
-from tiebreak.records.io.tabular import write_csv, write_parquet
+from tiebreak.records.io.tabular import write_csv, write_parquet, write_xlsx
 from tiebreak.records.record import Pick, Record
 
 Item = TypeVar("Item")
-PICK_SUFFIXES = (".csv", ".tsv", ".parquet")
+PICK_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 _picked_from: set[tuple[int, ...]] = set()
 """The files that this process has picked from. A list of picks does not say where it came from."""
 
@@ -75,6 +67,8 @@ def write_rows(rows: Iterable[dict[str, Any]], path: PathLike | None) -> None:
     with _opened(path) as file:
         if suffix == ".parquet":
             write_parquet(rows, file)
+        elif suffix == ".xlsx":
+            write_xlsx(rows, file)
         else:
             write_csv(rows, file, "\t" if suffix == ".tsv" else ",")
 
@@ -92,15 +86,17 @@ def write_lines(lines: Iterable[bytes], path: PathLike | None) -> None:
 
 def check_output(path: PathLike | None, *, picks: bool) -> str:
     suffix = Path(str(path or "").lower().removesuffix(".gz")).suffix
-    if suffix in (".xlsx", ".xls") or (suffix in PICK_SUFFIXES and not picks):
-        raise InputError(f"{path}: records are written as .jsonl or .json, and picks also as .csv, .tsv or .parquet")
+    if suffix == ".xls" or (suffix in PICK_SUFFIXES and not picks):
+        raise InputError(
+            f"{path}: records are written as .jsonl or .json, and picks also as {', '.join(PICK_SUFFIXES)}"
+        )
     return suffix
 
 
 def is_rewrite(path: PathLike | None, dataset: Dataset) -> bool:
     """Whether the path is the dataset's one file, and its records hold all that the file does."""
-    files = input_files(dataset)
-    return not is_stream(path) and len(files) == 1 and is_same(files[0], status(path)) and is_lossless(dataset)
+    files = [source.path for source in dataset.sources]
+    return not is_stream(path) and len(files) == 1 and is_same(files[0], status(path)) and dataset.is_lossless()
 
 
 def version(path: PathLike | None) -> tuple[int, ...] | None:
@@ -110,7 +106,7 @@ def version(path: PathLike | None) -> tuple[int, ...] | None:
 
 
 def note_picked_from(dataset: Dataset) -> None:
-    _picked_from.update(filter(None, (version(path) for path in input_files(dataset) if os.path.isfile(path))))
+    _picked_from.update(filter(None, (version(s.path) for s in dataset.sources if os.path.isfile(s.path))))
 
 
 @contextmanager
