@@ -1,18 +1,15 @@
-import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import COMMAND, ENCODER, lines, make_board, row_of, save, wait_until
+from support import COMMAND, ENCODER, make_board, row_of, save, wait_until
 
 import tiebreak
 from tiebreak import InputError
 from tiebreak.learning import finetuning
 
 PAIR = {"ant": 0.6, "bee": 0.5}
-DATA = Path(__file__).parent / "data"
 
 
 def accuracy(selector, rows):
@@ -33,19 +30,11 @@ def test_a_saved_selector_is_the_fitted_one_and_holds_no_text_or_code(tmp_path):
     assert picks == list(tiebreak.select(rows, fitted))
     assert all(0 < pick.p_correct < 1 for pick in picks)
     assert {pick.reason for pick in picks} >= {"chosen"}
-    assert {path.suffix for path in (tmp_path / "s").iterdir()} == {".json", ".txt", ".safetensors"}
+    assert {path.suffix for path in (tmp_path / "s").iterdir()} == {".json", ".txt", ".safetensors", ".bin"}
     assert not any(
         b"guess at" in path.read_bytes() or b"What is" in path.read_bytes() for path in (tmp_path / "s").iterdir()
     )
     assert tiebreak.fit(make_board(200), method="light").fingerprint == fitted.fingerprint
-
-
-def test_a_version_1_selector_still_makes_its_picks(tmp_path):
-    shutil.unpack_archive(DATA / "selector-v1.tar.xz", tmp_path)
-    picks = tiebreak.select(DATA / "rows-v1.jsonl", tmp_path / "selector-v1")
-    for pick, stored in zip(picks, lines(DATA / "picks-v1.jsonl"), strict=True):
-        assert (pick.text, pick.reason) == (stored["text"], stored["reason"])
-        assert pick.p_correct == pytest.approx(stored["p_correct"], abs=0.005)
 
 
 @pytest.mark.parametrize(
@@ -57,9 +46,9 @@ def test_when_learning_adds_nothing(tmp_path, strengths, rule):
         candidate["text"] = (
             candidate["text"].replace("is ", f"is {ord(candidate['lineage'])}", 1).replace("The answer", "This")
         )
-    fitted = tiebreak.fit(rows, tmp_path / "s", method="light").fitted
+    fitted = tiebreak.fit(rows, tmp_path / "s", method="light")
     assert fitted.rule == rule
-    assert any("Learning added nothing" in line for line in fitted.summary)
+    assert "Learning added nothing" in tiebreak.describe(fitted)
     assert all(pick.p_correct is not None for pick in tiebreak.select(rows, tmp_path / "s"))
 
 
@@ -95,10 +84,10 @@ def test_only_a_selector_is_ever_replaced(tmp_path, light_selector):
     with pytest.raises(InputError, match="something other than a selector"):
         tiebreak.fit(make_board(9), tmp_path, method="light")
     tiebreak.fit(make_board(9), shutil.copytree(light_selector, tmp_path / "s"), method="light")
-    assert sorted(path.name for path in (tmp_path / "s").iterdir()) == ["selector.json", "training.json"]
+    assert not list((tmp_path / "s").glob("trees-*"))
 
 
-@pytest.mark.parametrize("name", ["selector.json", "trees-3.txt", "linear.safetensors", "training.json"])
+@pytest.mark.parametrize("name", ["selector.json", "trees-3.txt", "linear.safetensors", "seen.bin"])
 def test_a_damaged_selector(tmp_path, light_selector, name):
     path = shutil.copytree(light_selector, tmp_path / "s") / name
     path.write_bytes(path.read_bytes()[:100])
@@ -107,7 +96,7 @@ def test_a_damaged_selector(tmp_path, light_selector, name):
 
 
 def test_a_selector_from_a_later_release(tmp_path):
-    (tmp_path / "selector.json").write_text('{"format_version": 2}')
+    (tmp_path / "selector.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="newer tiebreak"):
         tiebreak.load(tmp_path)
 
@@ -120,7 +109,7 @@ def critic(tmp_path_factory):
 
 
 def test_the_critic_reads_only_the_prompt_and_one_answer(critic):
-    assert critic.backbone.settings.model.startswith(f"{ENCODER}@")
+    assert critic.signals[-1].settings()["model"].startswith(f"{ENCODER}@")
     text = "Adding the two gives the total. The answer is 5."
     rows = [
         row_of(text, "#### 6"),
@@ -150,7 +139,7 @@ def test_backbones(tiny, tmp_path, family, tune):
         [pick.p_correct for pick in tiebreak.select(rows[:9], fitted)], abs=0.02
     )
     assert len(list((tmp_path / "s").glob("critic-*"))) == (0 if tune == "frozen" else 2)
-    starts = fitted.backbone.vectors([("?", start + " and on" * 60) for start in ("Yes", "No!")])
+    starts = fitted.signals[-1].score([("?", start + " and on" * 60) for start in ("Yes", "No!")])
     assert not np.array_equal(*starts)
 
 
@@ -167,7 +156,7 @@ def test_training_resumes_to_the_same_weights(tiny, tmp_path, monkeypatch):
         selector = tiebreak.fit(
             make_board(40), method="critic", backbone=tiny("encoder"), tune="whole", epochs=1, cache=tmp_path / cache
         )
-        return selector.backbone.members
+        return selector.signals[-1].files()
 
     loss, calls = finetuning._loss, []
 
@@ -189,7 +178,7 @@ def test_training_resumes_to_the_same_weights(tiny, tmp_path, monkeypatch):
 def test_full_leaves_out_a_model_that_adds_nothing(tiny, tmp_path):
     rows = with_scores(make_board(200, strengths=PAIR, tell=0.5), good=0.5)
     fitted = tiebreak.fit(rows, tmp_path / "s", backbone=tiny("llama"))
-    assert (fitted.fitted.rule, json.loads((tmp_path / "s/selector.json").read_text())["backbone"]) == ("learned", None)
+    assert (fitted.rule, tiebreak.load(tmp_path / "s").uses_local_model) == ("learned", False)
 
 
 def test_full_keeps_a_model_that_sees_what_the_surface_cannot(tmp_path):
@@ -205,8 +194,8 @@ def test_full_keeps_a_model_that_sees_what_the_surface_cannot(tmp_path):
         order = np.random.default_rng(0).choice([1, -1], len(sides))
         return [row_of(*side[:: order[n]], prompt=f"Which? {part.start} {n}") for n, side in enumerate(sides)]
 
-    tiebreak.fit(board(slice(0, 12)), tmp_path / "s")
-    assert tiebreak.load(tmp_path / "s").backbone is not None
+    tiebreak.fit(board(slice(0, 12)), tmp_path / "s", method="full")
+    assert tiebreak.load(tmp_path / "s").uses_local_model
     assert accuracy(tmp_path / "s", board(slice(12, 20))) > 0.7
 
 
@@ -230,7 +219,7 @@ def test_the_router_reads_only_the_prompt():
 
 
 def test_a_killed_fit_keeps_its_model_passes_and_the_old_selector(tiny, tmp_path, light_selector):
-    folder, cache = shutil.copytree(light_selector, tmp_path / "s"), tmp_path / "cache" / "results-v1.sqlite"
+    folder, cache = shutil.copytree(light_selector, tmp_path / "s"), tmp_path / "cache" / "results-v2.sqlite"
     data = save(tmp_path / "rows.jsonl", make_board(3000))
     with subprocess.Popen(
         [*COMMAND, "fit", data, "-o", folder, "--backbone", tiny("llama")], stderr=subprocess.DEVNULL

@@ -9,7 +9,7 @@ import tiebreak
 from tiebreak.models import open_model
 from tiebreak.models.protocol import Failure
 from tiebreak.models.remote.logprobs import read_labels
-from tiebreak.selection.judge import judge_chats
+from tiebreak.signals.judge import judge_chats
 
 ROW = row_of("#### 1", "#### 2")
 
@@ -49,11 +49,11 @@ def test_cache(upstream, tmp_path):
         == first
         == pick(ROW, upstream(judging(lambda _, c: 1 / 3 * int(c[-1]))).url, cache=False)
     )
-    assert len(server.requests) == asked
+    assert len(server.requests) == asked + 6, "the letter check, and a recheck of the stored scores"
     (path,) = tmp_path.glob("*.sqlite")
     assert b"####" not in path.read_bytes()
     with sqlite3.connect(path) as database:
-        database.execute("UPDATE results SET value = zeroblob(12)")
+        database.execute("UPDATE results SET value = zeroblob(8)")
     assert pick(ROW, server.url, cache=tmp_path) == first
     path.write_bytes(b"damaged" * 1000)
     with pytest.raises(tiebreak.TiebreakError, match="delete this cache"):

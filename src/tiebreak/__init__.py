@@ -5,30 +5,42 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tiebreak import gates as gate
+    from tiebreak.answers.question import Question
     from tiebreak.errors import InputError, ModelError, TiebreakError
     from tiebreak.jobs.exporting import export
     from tiebreak.jobs.generating import generate
     from tiebreak.jobs.grading import grade
-    from tiebreak.jobs.selecting import score, select
+    from tiebreak.jobs.scoring import score
+    from tiebreak.jobs.selecting import select
     from tiebreak.learning.fitting import fit
-    from tiebreak.models.protocol import Decoding
+    from tiebreak.models.protocol import Decoding, Failure
     from tiebreak.ranker.saved import load
     from tiebreak.records.io.reading import read
     from tiebreak.records.io.writing import write
     from tiebreak.records.record import Candidate, Pick, Record
+    from tiebreak.report.fitting import describe
     from tiebreak.report.page import write_report
     from tiebreak.report.verbs import evaluate
+    from tiebreak.selection.selector import Selector
     from tiebreak.server.serving import create_app, serve
+    from tiebreak.signals.checking import check_signal
+    from tiebreak.signals.signal import Signal
 
 __all__ = [
     "Candidate",
     "Decoding",
+    "Failure",
     "InputError",
     "ModelError",
     "Pick",
+    "Question",
     "Record",
+    "Selector",
+    "Signal",
     "TiebreakError",
+    "check_signal",
     "create_app",
+    "describe",
     "evaluate",
     "export",
     "fit",
@@ -50,8 +62,14 @@ _HOMES = {
     "jobs.exporting": ("export",),
     "jobs.generating": ("generate",),
     "jobs.grading": ("grade",),
-    "jobs.selecting": ("score", "select"),
-    "models.protocol": ("Decoding",),
+    "jobs.scoring": ("score",),
+    "jobs.selecting": ("select",),
+    "answers.question": ("Question",),
+    "selection.selector": ("Selector",),
+    "signals.signal": ("Signal",),
+    "signals.checking": ("check_signal",),
+    "report.fitting": ("describe",),
+    "models.protocol": ("Decoding", "Failure"),
     "records.io.reading": ("read",),
     "records.record": ("Candidate", "Pick", "Record"),
     "records.io.writing": ("write",),

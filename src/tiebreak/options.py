@@ -43,6 +43,14 @@ class Evidence(TypedDict, total=False):
         str | None,
         Flag("FILE", "The judge's question, with {prompt}, {candidate}, {right}, {wrong} and maybe {draft}.", "file"),
     ]
+    signal: Annotated[
+        Any,
+        Flag(
+            "MODULE:NAME",
+            "Your own evidence: a function of the prompt and the texts, or a Signal class. Repeatable.",
+            "repeated",
+        ),
+    ]
     cache: Annotated[
         CacheLike, Flag("DIR", "Where model results are kept; 'off' for nowhere. Else ~/.cache/tiebreak.", "cache")
     ]
@@ -63,7 +71,7 @@ class Choosing(Reading, Evidence, Defaults, total=False):
     """All that decides a pick, apart from a fitted selector."""
 
     margin: Annotated[
-        float | None, Flag("X", "The judge's lead needed to leave the default; 1 unless told, 0 for none.", "number")
+        float | None, Flag("X", "The lead needed to leave the default; 1 for a judge, and otherwise 0.", "number")
     ]
 
 

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from tiebreak.records.io.reading import Dataset
 
 MODEL_HELP = (
-    "A MODEL is a hub name or folder, NAME[@REVISION][,adapter=PATH][,nf4][,precision=float32][,context=N][,device=D], "
-    "or an endpoint, URL[,model=NAME][,key_env=VAR][,api=ollama][,concurrency=N][,timeout=S]."
+    "A MODEL is a provider's model, as in anthropic/NAME; an endpoint, URL[,model=NAME][,key_env=VAR][,thinking=on]"
+    "[,set.FIELD=JSON][,omit=FIELD][,timeout=S]; a hub name or folder, NAME[@REVISION][,adapter=PATH]; or "
+    "python:module:function."
 )
 
 Files = Annotated[
@@ -81,10 +82,9 @@ def cache_folder(value: str | None) -> str | bool | None:
 
 
 def _file_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    from tiebreak.signals.judge import read_template
+
+    return read_template(path)
 
 
 _FORMS: dict[Form, tuple[Any, Callable[[Any], Any]]] = {

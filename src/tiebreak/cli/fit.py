@@ -1,5 +1,6 @@
 """The `fit` command."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,11 @@ def fit(
     column: a.Columns = None,
     **options: Any,
 ) -> None:
-    """Learn a selector from graded answers."""
+    """Learn a selector, from whatever labels there are: none, some or all."""
+    from tiebreak.report.fitting import describe
+
     selector = tiebreak.fit(a.dataset(files, column), output, lineages=a.names(lineages), **options)
-    echo("\n".join([*selector.fitted.summary, f"Saved. Next: tiebreak select FILE --selector {output}"]), err=True)
+    again = [signal.origin for signal in selector.signals if signal.origin]
+    again += [f"--key {options['key']}"] if "key" in options else []
+    command = " ".join(["tiebreak select FILE --selector", shlex.quote(str(output)), *again])
+    echo(f"{describe(selector)}\nSaved. Next: {command}", err=True)

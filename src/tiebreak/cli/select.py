@@ -16,6 +16,7 @@ def select(
     selector: a.SavedSelector = None,
     lineages: a.Lineages = None,
     column: a.Columns = None,
+    keep: Annotated[str | None, Option(metavar="A,B", help="Copy these columns of yours into each pick.")] = None,
     ray: a.Ray = None,
     **options: Any,
 ) -> None:
@@ -23,7 +24,9 @@ def select(
 
     With no selector and no judge, equivalent final answers vote. The output may be .jsonl, .csv, .tsv or .parquet.
     """
-    run = tiebreak.select(a.dataset(files, column), selector, lineages=a.names(lineages), ray=ray, **options)
+    run = tiebreak.select(
+        a.dataset(files, column), selector, lineages=a.names(lineages), keep=a.names(keep), ray=ray, **options
+    )
     echo(run.write(output), err=True)
 
 
@@ -31,12 +34,12 @@ def select(
 def score(
     files: a.Files,
     output: a.Output = None,
-    name: Annotated[str, Option(help="The score's name, to keep several judges apart.")] = "judge",
+    name: Annotated[str | None, Option(help="The column's name, if not the signal's own.")] = None,
     lineages: Annotated[str | None, Option(metavar="A,B", help="Score these lineages only.")] = None,
     column: a.Columns = None,
     ray: a.Ray = None,
     **options: Any,
 ) -> None:
-    """Add scores.judge to every candidate."""
+    """Add a judge's or another signal's score to every candidate."""
     run = tiebreak.score(a.dataset(files, column), name=name, lineages=a.names(lineages), ray=ray, **options)
     echo(run.write(output), err=True)

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from tiebreak.answers.question import Question
 from tiebreak.learning.corpus import Row
-from tiebreak.models import ModelLike, open_model
+from tiebreak.models import ModelLike
 from tiebreak.models.cache import Cache
-from tiebreak.models.protocol import Failure
 from tiebreak.options import CacheLike
 from tiebreak.progress import progress
-from tiebreak.records.digest import digest
 from tiebreak.records.io.writing import batched
-from tiebreak.records.record import prompt_messages
-from tiebreak.selection.commit import Decision, Evidence, Policy
+from tiebreak.selection.commit import Decision, Policy
+from tiebreak.selection.highest import Highest
 from tiebreak.selection.selector import Selector
+from tiebreak.signals.loss import Loss
+from tiebreak.signals.scores import Scores
 
 
 def decide_all(selector: Selector, questions: Sequence[Question], task: str) -> list[Decision]:
@@ -36,30 +36,13 @@ def random_choice(row: Row) -> float:
     return sum(distinct.values()) / len(distinct)
 
 
-class HighestScore(Selector):
-    def __init__(self, column: str, policy: Policy) -> None:
-        super().__init__(replace(policy, pass_agreed=False))
-        self.column = column
-
-    def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
-        return [Evidence([answer.scores.get(self.column) for answer in question.replies]) for question in questions]
+def highest_score(column: str, policy: Policy) -> Selector:
+    return Highest(replace(policy, pass_agreed=False), signals=(Scores([column], fill=False),))
 
 
-class LowestLoss(Selector):
+HighestScore = highest_score
+
+
+def lowest_loss(model: ModelLike, policy: Policy, cache: CacheLike) -> Selector:
     """Teacher-forced-loss choice: the candidate that a model finds least surprising."""
-
-    batch_size = 16
-
-    def __init__(self, model: ModelLike, policy: Policy, cache: CacheLike) -> None:
-        super().__init__(policy)
-        self.model, self.cache = open_model(model), Cache(cache)
-
-    def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
-        exchanges = [(prompt_messages(q.prompt), answer.content) for q in questions for answer in q.replies]
-        losses = iter(self.cache.vectors(digest("loss", self.model.fingerprint), exchanges, self.model.loss))
-        results: list[Evidence | Failure] = []
-        for question in questions:
-            row = [next(losses) for _ in question.replies]
-            failure = next((loss for loss in row if isinstance(loss, Failure)), None)
-            results.append(failure or Evidence([-float(loss[0]) for loss in row if not isinstance(loss, Failure)]))
-        return results
+    return Highest(policy, signals=(Loss(model),), cache=Cache(cache))

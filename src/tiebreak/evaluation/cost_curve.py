@@ -1,14 +1,17 @@
 """Accuracy against calls a question, on held-out rows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from tiebreak.evaluation.results import Calls, CallsPoint
-from tiebreak.learning.planning import Steps, queue
+from tiebreak.learning.dataset import TrainingSet
+from tiebreak.learning.deciding import picked_rows
+from tiebreak.learning.planning import Steps, queues
 from tiebreak.ranker.learned import Learned
-from tiebreak.ranker.panel import Flags, Panel, Seats
+from tiebreak.ranker.ranker import Scorer
+from tiebreak.signals.table import Group
 
 SETTINGS = {"stop much sooner": 4.0, "stop sooner": 2.0, "--frugal": 1.0, "stop later": 0.5}
 """Multiples of the fitted threshold."""
@@ -18,31 +21,30 @@ WORTH_A_CALL = 0.002
 
 class CallCounter:
     def __init__(self) -> None:
-        self._solved, self._calls, self._price = Counter[str](), Counter[str](), Counter[str]()
-        self._lost, self._orders = Counter[str](), Counter[tuple[str, ...]]()
+        self._solved, self._calls, self._price, self._lost = (defaultdict[str, float](float) for _ in range(4))
+        self._orders = Counter[tuple[str, ...]]()
         self._prices: dict[str, float] = {}
         self._questions = 0
 
-    def add(self, selector: Learned, panel: Panel, contests: Sequence[Seats], labels: Flags) -> None:
-        if (plan := selector.plan) is None:
+    def add(self, selector: Learned, scorer: Scorer, data: TrainingSet) -> None:
+        """Rows that stand for others, as in a sample that was drawn for labelling, give no curve."""
+        if (plan := selector.plan) is None or any(row.weight != 1 for row in data.rows):
             return
-        reads = selector.stack.read(panel) if selector.stack else None
+        table, choices, lineages = data.table, data.choices, data.table.lineages.tolist()
+        labels = np.array([label for row in data.rows for label in row.whole_labels], dtype=float)
 
-        def right(groups: Sequence[Seats]) -> Flags:
-            decisions = selector.decide_seats(panel, groups, reads)
-            return labels[[seats[decision.index] for seats, decision in zip(groups, decisions, strict=True)]]
+        def results(groups: Sequence[Group]) -> np.ndarray:
+            return labels[picked_rows(groups, selector.decide_groups(scorer, groups))]
 
-        self._orders[tuple(plan.order)] += 1
+        self._orders[plan.order] += 1
         self._prices |= dict(zip(plan.order, plan.prices, strict=True))
-        self._questions += len(contests)
-        full, queues = right(contests), [queue(panel, seats, plan.order) for seats in contests]
-        sizes = np.array([len(seats) for seats in contests])
-        prices = np.array(
-            [sum(self._prices.get(name, 1) for name in panel.lineages[list(seats)]) for seats in contests]
-        )
-        planned = np.array([seats is not None for seats in queues])
+        self._questions += len(choices)
+        full, ordered = results(choices), queues(table, choices, plan.order)
+        sizes = np.array([len(group) for group in choices])
+        prices = np.array([sum(self._prices.get(lineages[row], 1) for row in group) for group in choices])
+        planned = np.array([queue is not None for queue in ordered])
         self._count("every call", full, sizes, prices)
-        steps = Steps.of(selector, panel, reads, [seats for seats in queues if seats]) if planned.any() else None
+        steps = Steps.of(selector, scorer, list(filter(None, ordered))) if planned.any() else None
         worth = steps.worth(plan) if steps else None
         for name, factor in SETTINGS.items():
             # A question that lacks a planned call is counted with all the calls that it has.
@@ -50,14 +52,14 @@ class CallCounter:
             if steps and worth is not None:
                 picks, calls = steps.follow(worth, plan.threshold * factor if plan.threshold > 0 else plan.threshold)
                 self._count(name, labels[picks], calls, np.cumsum(plan.prices)[calls - 1])
-        for name in selector.fitted.lineages if len(selector.fitted.lineages) > 1 else ():
-            others = [tuple(seat for seat in seats if panel.lineages[seat] != name) for seats in contests]
-            self._lost[name] += int(full.sum() - right(others).sum())
+        for name in selector.provenance.lineages if len(selector.provenance.lineages) > 1 else ():
+            others = [tuple(row for row in group if lineages[row] != name) for group in choices]
+            self._lost[name] += float(full.sum() - results(others).sum())
 
-    def _count(self, name: str, right: Flags, calls: np.ndarray, prices: np.ndarray) -> None:
-        self._solved[name] += int(right.sum())
-        self._calls[name] += int(calls.sum())
-        self._price[name] += prices.sum()
+    def _count(self, name: str, results: np.ndarray, calls: np.ndarray, prices: np.ndarray) -> None:
+        self._solved[name] += float(results.sum())
+        self._calls[name] += float(calls.sum())
+        self._price[name] += float(prices.sum())
 
     def result(self, best: float) -> Calls | None:
         if not self._questions:

@@ -1,35 +1,35 @@
 """`evaluate`: is choosing worth it?"""
 
-import copy
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Unpack
 
 import numpy as np
 
 from tiebreak.errors import InputError, ModelError
 from tiebreak.evaluation import controls
-from tiebreak.evaluation.baselines import LowestLoss, decide_all, solved
+from tiebreak.evaluation.baselines import decide_all, lowest_loss, solved
 from tiebreak.evaluation.cost_curve import CallCounter
 from tiebreak.evaluation.crossvalidation import cross_validate, source_folds
 from tiebreak.evaluation.results import Evaluation, Spending
 from tiebreak.evaluation.scoring import Scoreboard
 from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus, by_strength
-from tiebreak.learning.recipe import Recipe
-from tiebreak.learning.training import Trainer
+from tiebreak.learning.dataset import TrainingSet
 from tiebreak.models import ModelLike
-from tiebreak.options import CacheLike
-from tiebreak.ranker.backbone import Tune
-from tiebreak.ranker.design import Method
+from tiebreak.options import Choosing, Evaluating, Training, among, checked
 from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.opening import SelectorLike, open_selector
+from tiebreak.ranker.recipe import Recipe
 from tiebreak.records.io.reading import Data, Dataset, as_dataset
 from tiebreak.selection.commit import Decision
+from tiebreak.selection.configuring import extractor_for
+from tiebreak.selection.highest import Highest
 from tiebreak.selection.selector import Selector
-from tiebreak.usage import Usage
+from tiebreak.signals.registry import named_signals
+from tiebreak.signals.signal import usage_of
 
 FOLDS = 5
 
@@ -37,70 +37,55 @@ FOLDS = 5
 def evaluate(
     data: Data,
     *,
-    method: Method | None = None,
     selector: SelectorLike | None = None,
-    judge: ModelLike | None = None,
-    default: str | None = None,
     lineages: Sequence[str] | None = None,
-    scores: Sequence[str] | None = None,
-    margin: float | None = None,
-    template: str | None = None,
-    pass_agreed: bool | None = None,
-    backbone: str | None = None,
-    tune: Tune | None = None,
-    reads: Literal["whole", "ending"] | None = None,
-    epochs: float | None = None,
-    by_source: bool = False,
-    prices: Mapping[str, float] | None = None,
     loss: ModelLike | None = None,
     router: bool = False,
     causality: bool = False,
-    seed: int = 0,
-    cache: CacheLike = None,
+    **options: Unpack[Evaluating],
 ) -> Evaluation:
-    """Cross-validate a method (`light` unless told), or test a given selector or judge.
+    """Cross-validate a method (`light` unless told), or test a given selector, or one signal that chooses alone.
 
-    `loss` and `router` add those rivals to the table, and `causality` adds that control.
+    With a method, signals are fitted beside the rest. `loss` and `router` add those rivals to the table, and
+    `causality` adds that control.
     """
-    dataset = as_dataset(data)
-    training = {
-        "method": method,
-        "backbone": backbone,
-        "tune": tune,
-        "reads": reads,
-        "epochs": epochs,
-        "prices": prices or None,
-    }
-    judging = {"margin": margin, "template": template}
-    given = open_selector(selector, judge=judge, default=default, pass_agreed=pass_agreed, cache=cache, **judging)  # type: ignore[arg-type]
-    is_given = selector is not None or judge is not None
-    if is_given and (clash := [name for name, value in training.items() if value is not None]):
-        raise InputError(f"--{clash[0]} is for cross-validating a method; drop it, or drop --selector and --judge")
-    recipe = Recipe.of(
-        **training | {"method": method or "light"}, by_source=by_source, pass_agreed=pass_agreed, seed=seed
-    )
-    trained_on = given.trained_on if isinstance(given, Learned) else ()
+    dataset, chosen = as_dataset(data), checked(Evaluating, options)
+    default, seed, cache = chosen.get("default"), chosen.get("seed", 0), chosen.get("cache")
+    training = [name for name in among(Training, chosen) if name not in ("scores", "by_source", "seed")]
+    if selector is not None and training:
+        raise InputError(f"--{training[0]} is for cross-validating a method; drop it, or drop --selector")
+    is_given = selector is not None or (not training and len(named_signals(chosen)) == 1)
+    if not is_given and "margin" in chosen:
+        raise InputError("--margin belongs to a judge or a signal that chooses alone; drop it")
+    given = open_selector(selector, **among(Choosing, chosen)) if is_given else None
+    recipe = Recipe.of(chosen)
     corpus = Corpus.read(
-        dataset, lineages=lineages, default=default, scores=scores, complete=True, trained_on=trained_on
+        dataset,
+        lineages=lineages,
+        default=default,
+        scores=chosen.get("scores"),
+        extractor=given.extractor if given else extractor_for(chosen),
+        complete=True,
+        trained_on=given.seen if isinstance(given, Learned) else (),
     )
     board = Scoreboard(corpus, default)
 
     start = time.monotonic()
-    study = (
-        _Given(board, given, default, seed)
-        if is_given
-        else _CrossValidated(board, Trainer(corpus, recipe, default, cache))
-    )
+    study = _Given(board, given, default, seed) if given else _CrossValidated(board, TrainingSet.of(corpus, chosen))
     spending = Spending(calls=study.usage.calls, tokens=study.usage.tokens, seconds=time.monotonic() - start)
     check_some_worked(study.decisions)
 
     rivals = {}
     if loss is not None:
-        by_loss = decide_all(LowestLoss(loss, board.policy, cache), board.questions, "Teacher-forced loss")
+        by_loss = decide_all(lowest_loss(loss, board.policy, cache), board.questions, "Teacher-forced loss")
         rivals["lowest loss"] = solved(board.rows, check_some_worked(by_loss))
         corpus.notes += failure_notes("Lowest loss", by_loss)
     if router:
-        routing = Trainer(corpus, Recipe(method="router", by_source=by_source, seed=seed), default, cache)
+        routing = TrainingSet.of(
+            corpus,
+            {"method": "router"}
+            | {name: chosen[name] for name in ("by_source", "seed", "default", "cache") if name in chosen},
+        )
         rivals["router"] = solved(
             board.rows, cross_validate(routing, splits.folds(routing.groups, FOLDS, seed), "Router").decisions
         )
@@ -121,23 +106,15 @@ def evaluate(
             board, study.decisions, controls.decide_assigned(study.assignment, questions, "Causality")
         )
 
-    options: dict[str, Any] = {
-        "lineages": lineages and ",".join(lineages),
-        "default": default,
-        "no-pass-agreed": pass_agreed is False,
-    }
-    if not is_given:
-        options |= training | {"method": recipe.method, "scores": scores and ",".join(scores), "prices": None}
-    elif selector is not None:
-        options["selector"] = "DIR" if isinstance(selector, Selector) else str(selector)
-    else:
-        options |= {
-            "judge": judge if isinstance(judge, str) else "MODEL",
-            "default": result.default,
-            "margin": margin,
-            "template": template and "FILE",
-        }
-    result.next_command = _next_command(result, dataset, options)
+    shown: dict[str, Any] = {"lineages": lineages and ",".join(lineages), "default": default}
+    shown |= (
+        {"selector": str(selector)}
+        if selector
+        else {"judge": chosen.get("judge")}
+        if given
+        else {"method": recipe.method}
+    )
+    result.next_command = _next_command(result, dataset, shown)
     return result
 
 
@@ -161,43 +138,44 @@ class _Given:
     def __init__(self, board: Scoreboard, selector: Selector, default: str | None, seed: int) -> None:
         self.assignment: controls.Assignment = [(selector, range(len(board.rows)))]
         self.name = (
-            f"a saved {selector.fitted.method} selector" if isinstance(selector, Learned) else "a zero-shot judge"
+            f"a saved {selector.recipe.method} selector"
+            if isinstance(selector, Learned)
+            else f"the {selector.signals[0].name} signal alone"
+            if isinstance(selector, Highest)
+            else "the one given"
         )
         if not selector.policy.strength:
             # Even the choice of a default is tuning, so each row gets the one that the other folds suggest.
             selector.warm_up()
             folds, self.assignment = splits.folds(board.prompts, FOLDS, seed), []
             for fold in np.unique(folds):
-                part = copy.copy(selector)
                 others = [row for row, number in zip(board.rows, folds, strict=True) if number != fold]
-                part.policy = replace(selector.policy, strength=by_strength(others, default))
+                part = selector.changed(policy=replace(selector.policy, strength=by_strength(others, default)))
                 self.assignment.append((part, np.flatnonzero(folds == fold).tolist()))
         self.decisions = controls.decide_assigned(self.assignment, board.questions, "Selecting")
         self.usage = selector.usage
 
 
 class _CrossValidated:
-    def __init__(self, board: Scoreboard, trainer: Trainer) -> None:
-        self._board, self._trainer, self._calls = board, trainer, CallCounter()
-        recipe = trainer.recipe
-        result = cross_validate(
-            trainer, splits.folds(trainer.groups, FOLDS, recipe.seed), "Cross-validating", self._calls
-        )
+    def __init__(self, board: Scoreboard, data: TrainingSet) -> None:
+        self._board, self._data, self._calls = board, data, CallCounter()
+        recipe = data.recipe
+        result = cross_validate(data, splits.folds(data.groups, FOLDS, recipe.seed), "Cross-validating", self._calls)
         self.decisions, self.assignment = result.decisions, result.assignment
         unit = "source" if recipe.by_source else "prompt"
         self.name = f"the {recipe.method} method, cross-validated in {len(self.assignment)} folds by {unit}"
-        self.usage = trainer.backbone.usage if trainer.backbone else Usage()
+        self.usage = usage_of(data.signals)
 
     def add_findings(self, result: Evaluation) -> None:
-        board, trainer = self._board, self._trainer
+        board, data = self._board, self._data
         result.calls = self._calls.result(sum(board.best))
-        if trainer.recipe.by_source:
+        if data.recipe.by_source:
             result.held_out_sources = result.method("selector").against_best
-        elif (folds := source_folds(trainer)) is not None:
+        elif (folds := source_folds(data)) is not None:
             result.held_out_sources = board.against_best(
-                solved(board.rows, cross_validate(trainer, folds, "Holding out sources").decisions)
+                solved(board.rows, cross_validate(data, folds, "Holding out sources").decisions)
             )
-        if plain := sum(selector.fitted.rule != "learned" for selector, _ in self.assignment):
+        if plain := sum(selector.rule != "learned" for selector, _ in self.assignment):
             result.notes.append(
                 f"In {plain} of {len(self.assignment)} folds learning added nothing, so a vote or one lineage stood in."
             )

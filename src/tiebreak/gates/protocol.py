@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, ValidationError, model_validator
 
 from tiebreak.errors import InputError
-from tiebreak.learning.recipe import Recipe
+from tiebreak.options import Choosing, flags
+from tiebreak.ranker.recipe import Recipe
 from tiebreak.records.io.reading import PathLike
 from tiebreak.records.record import explain
 
@@ -16,8 +17,9 @@ Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Measure = Literal[
     "questions", "solved", "accuracy", "gain", "gain_low", "macro", "macro_gain", "domains_improved",
     "worst_domain_loss", "disagreements_solved", "disagreement_accuracy", "calibration_error", "brier",
-    "left_default", "too_long", "errors", "gain_surviving",
+    "left_default", "too_long", "errors", "gain_surviving", "mean_gain", "mean_gain_low", "win_rate",
 ]  # fmt: skip
+_NOT_PER_SELECTOR = ("default", "cache")
 BUILT_IN_RIVALS = ("strongest", "vote", "random")
 
 
@@ -42,7 +44,12 @@ class Condition(_Table):
 
 
 class Chooser(_Table):
-    """A judge, a lowest-loss rival, a saved selector, a recipe to train, or with none of those a vote."""
+    """A signal such as a judge, a lowest-loss rival, a saved selector, a recipe to train, or with none of those a vote.
+
+    Its other keys are the options of `select`.
+    """
+
+    model_config = ConfigDict(extra="allow", frozen=True)
 
     judge: str | None = None
     margin: NonNegativeFloat | None = None
@@ -56,15 +63,22 @@ class Chooser(_Table):
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
-        if sum(value is not None for value in (self.judge, self.loss, self.path, self.train)) > 1:
-            raise ValueError("give only one of judge, loss, path and train")
+        if sum(value is not None for value in (self.loss, self.path, self.train)) > 1 or (self.loss and self.judge):
+            raise ValueError("give only one of loss, path and train, and no judge beside loss")
+        if unknown := [key for key in self.model_extra or () if key not in flags(Choosing) or key in _NOT_PER_SELECTOR]:
+            raise ValueError(f"there is no key called {unknown[0]}; check its spelling")
+        if unknown := [key for key in self.recipe if key not in (*Recipe.model_fields, "pass_agreed")]:
+            raise ValueError(f"a recipe has no key called {unknown[0]}; check its spelling")
         if self.recipe and not self.train:
             raise ValueError("a recipe needs train, the file to fit it on")
-        self.settings()
+        Recipe.of(self.options())
         return self
 
-    def settings(self) -> Recipe:
-        return Recipe.of(**{"pass_agreed": self.pass_agreed} | self.recipe)
+    def options(self) -> dict[str, Any]:
+        """As the library takes them, except that paths are still relative to the protocol."""
+        # What a frozen protocol means cannot follow the default of `fit`.
+        recipe = {"method": "full", **self.recipe} if self.train else {}
+        return self.model_dump(exclude={"loss", "path", "train", "recipe"}, exclude_none=True) | recipe
 
 
 class Stage(_Table):

@@ -2,27 +2,30 @@
 
 import json
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from tiebreak.errors import InputError
-from tiebreak.evaluation.baselines import LowestLoss
+from tiebreak.evaluation.baselines import lowest_loss
 from tiebreak.gates.ledger import Ledger
 from tiebreak.gates.protocol import Chooser, Stage, read_protocol
 from tiebreak.gates.sealing import sealed_path
-from tiebreak.learning.corpus import Corpus
-from tiebreak.learning.fitting import fit_corpus
-from tiebreak.learning.recipe import Recipe
+from tiebreak.importing import function_digest
+from tiebreak.learning.fitting import fit_with
 from tiebreak.models import open_model
 from tiebreak.models.local.model import LocalModel
-from tiebreak.options import CacheLike
+from tiebreak.options import CacheLike, Choosing, Evaluating, among, flags
 from tiebreak.ranker.opening import open_selector
-from tiebreak.ranker.saved import save
+from tiebreak.ranker.recipe import Recipe
 from tiebreak.records.digest import digest, file_digest, folder_digest
 from tiebreak.records.io.reading import PathLike, read
 from tiebreak.records.record import Record
 from tiebreak.selection.commit import Policy
-from tiebreak.selection.judge import DRAFT_TEMPLATE, read_template
+from tiebreak.selection.configuring import extractor_for, policy_for
 from tiebreak.selection.selector import Selector
+from tiebreak.signals.judge import DRAFT_TEMPLATE, read_template
+from tiebreak.signals.registry import named_signals
 
 
 class Workspace:
@@ -50,12 +53,14 @@ class Workspace:
     def records(self, stage: Stage) -> list[Record]:
         return [record.only(self.protocol.lineages) for record in read(self.file(stage.data))]
 
-    def recipe(self, chooser: Chooser) -> Recipe:
-        recipe = chooser.settings()
-        return recipe.model_copy(update={"backbone": recipe.backbone and self.model(recipe.backbone)})
-
-    def _template(self, chooser: Chooser) -> str | None:
-        return read_template(self.file(chooser.template)) if chooser.template else None
+    def options(self, chooser: Chooser) -> dict[str, Any]:
+        options, known = chooser.options(), flags(Evaluating)
+        for name, value in options.items():
+            if name in known and known[name].metavar == "MODEL":
+                options[name] = self.model(value)
+            elif name in known and known[name].form == "file":
+                options[name] = read_template(self.file(value))
+        return options | {"default": self.protocol.default, "cache": self.cache}
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -68,46 +73,44 @@ class Workspace:
             hashes[f"the data of {stage.name}"] = file_digest(self.file(stage.data))
             hashes[f"the labels of {stage.name}"] = file_digest(sealed_path(self.file(stage.data)))
         for name, chooser in self.protocol.selectors.items():
-            backbone = self.recipe(chooser).backbone_settings() if chooser.train else None
-            if text := chooser.judge or chooser.loss or (backbone and backbone.model):
-                model = open_model(self.model(text))
-                hashes[f"the model weights of {name}"] = model.fingerprint
-                if isinstance(model, LocalModel):
-                    config = json.loads(model.weights.config.read_bytes())
-                    limit = config.get("text_config", config).get("max_position_embeddings")
-                    hashes[f"the context length of {name}"] = str(model.spec.context or limit)
-            if chooser.judge:
-                hashes[f"the judge prompt of {name}"] = digest(self._template(chooser) or DRAFT_TEMPLATE)
-            if chooser.path:
-                hashes[f"the selector {name}"] = folder_digest(self.file(chooser.path))
-            if chooser.train:
-                hashes[f"the training data of {name}"] = file_digest(self.file(chooser.train))
+            hashes |= {f"the {what} {name}": value for what, value in self._selector_hashes(chooser).items()}
+        return hashes | {"the version of tiebreak": version("tiebreak")}
+
+    def _selector_hashes(self, chooser: Chooser) -> dict[str, str]:
+        options, hashes = self.options(chooser), {}
+        signals = named_signals(options)
+        backbone = Recipe.of(options).backbone_signal() if chooser.train else None
+        models = [signal.model for signal in (*signals, backbone) if signal and signal.model]
+        for number, model in enumerate([*models, *([open_model(self.model(chooser.loss))] if chooser.loss else [])]):
+            which = f" {number + 1}" if number else ""
+            hashes[f"model weights{which} of"] = model.fingerprint
+            if isinstance(model, LocalModel):
+                config = json.loads(model.weights.config.read_bytes())
+                limit = config.get("text_config", config).get("max_position_embeddings")
+                hashes[f"context length{which} of"] = str(model.spec.context or limit)
+        hashes |= {f"signal {signal.name} of": signal.fingerprint for signal in signals if signal.name != "judge"}
+        if chooser.judge:
+            hashes["judge prompt of"] = digest(options.get("template") or DRAFT_TEMPLATE)
+        if (extractor := extractor_for(options)) and extractor.key:
+            hashes["key function of"] = function_digest(extractor.key)
+        if chooser.path:
+            hashes["selector"] = folder_digest(self.file(chooser.path))
+        if chooser.train:
+            hashes["training data of"] = file_digest(self.file(chooser.train))
         return hashes
 
     def selector(self, name: str, ledger: Ledger) -> Selector:
         """A recipe is trained on first use, and its weights go into the ledger then."""
-        chooser, protocol = self.protocol.selectors[name], self.protocol
+        chooser = self.protocol.selectors[name]
+        options = self.options(chooser)
         if chooser.loss:
-            return LowestLoss(
-                self.model(chooser.loss),
-                Policy((protocol.default,), pass_agreed=chooser.pass_agreed is not False),
-                self.cache,
-            )
+            return lowest_loss(self.model(chooser.loss), policy_for(options, Policy()), self.cache)
         folder = self.file(chooser.path) if chooser.path else None
         if chooser.train:
             folder = self.results / f"{name}.selector"
             if (trained := ledger.find(self.name, "trained", selector=name)) is None:
-                corpus = Corpus.read(self.file(chooser.train), lineages=protocol.lineages, scores=chooser.scores)
-                save(fit_corpus(corpus, self.recipe(chooser), protocol.default, self.cache), folder)
+                fit_with(read(self.file(chooser.train)), folder, self.protocol.lineages, options)
                 ledger.append("trained", self.name, selector=name, weights=folder_digest(folder))
             elif trained["weights"] != folder_digest(folder):
                 raise InputError(f"{folder} has changed since it was trained; restore it")
-        return open_selector(
-            folder,
-            judge=chooser.judge and self.model(chooser.judge),
-            default=protocol.default,
-            margin=chooser.margin,
-            template=self._template(chooser),
-            pass_agreed=chooser.pass_agreed,
-            cache=self.cache,
-        )
+        return open_selector(folder, **among(Choosing, options))

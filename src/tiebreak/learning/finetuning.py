@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,14 @@ from safetensors.torch import load_file, save
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from tiebreak.errors import TiebreakError
+from tiebreak.learning.dataset import TrainingSet
 from tiebreak.models.local.critic import CriticNetwork
 from tiebreak.progress import log, progress
-from tiebreak.ranker.backbone import Backbone, Pair
 from tiebreak.records.digest import digest
 from tiebreak.records.io.writing import replacing
+from tiebreak.signals.critic import Critic
+from tiebreak.signals.probe import Texts
+from tiebreak.signals.table import Columns, Flags, Floats
 
 QUESTIONS_A_STEP = 4
 RATES = {"whole": 5e-5, "lora": 5e-4}
@@ -27,22 +30,47 @@ SECONDS_BETWEEN_CHECKPOINTS = 30.0
 
 @dataclass(frozen=True)
 class Example:
-    pairs: list[Pair]
-    labels: list[bool]
+    pairs: list[Texts]
+    labels: list[float]
     weight: float
     """Its chance of being drawn, relative to the others."""
 
 
-def finetune(backbone: Backbone, examples: Sequence[Example], epochs: float, seed: int, folder: Path | None) -> bytes:
+def with_trained_critic(data: TrainingSet, weights: Floats, halves: Flags) -> TrainingSet:
+    """Two copies train on half of the questions each, and each scores the half that it has not seen."""
+    *others, untrained = data.signals
+    assert isinstance(untrained, Critic)
+    table, files = data.table, []
+    logits = np.full((len(table), 1), np.nan, dtype=np.float32)
+    for member, trains in enumerate(halves.T):
+        examples = []
+        for index in np.flatnonzero(trains & (weights > 0)).tolist():
+            items, labels = untrained.items([table.questions[index]]), data.labels[list(table.groups[index])]
+            known = np.flatnonzero(~np.isnan(labels)).tolist()
+            examples.append(Example([items[i] for i in known], labels[known].tolist(), float(weights[index])))
+        files.append(
+            finetune(untrained, examples, data.recipe.epochs, 2 * data.recipe.seed + member, data.cache.folder)
+        )
+        copy = Critic(**untrained.settings(), files=files[-1:])
+        unseen = dict.fromkeys(np.flatnonzero(~trains & data.contested).tolist(), 0)
+        logits = np.fmax(logits, table.with_signals([copy], data.cache, unseen).select(["critic.logit"]))
+    return replace(
+        data,
+        table=table.with_columns("critic", Columns(untrained.columns, "candidate", logits)),
+        signals=(*others, Critic(**untrained.settings(), files=files)),
+    )
+
+
+def finetune(critic: Critic, examples: Sequence[Example], epochs: float, seed: int, folder: Path | None) -> bytes:
     """The trained weights, as safetensors. Each step draws from its own seed, so resuming changes nothing."""
-    tune = backbone.settings.tune
+    tune = "lora" if critic.lora else "whole"
     steps = math.ceil(epochs * len(examples) / QUESTIONS_A_STEP)
-    name = digest(backbone.settings, examples, steps, seed)[:24]
+    name = digest(critic.settings(), examples, steps, seed)[:24]
     checkpoint = folder / "training" / f"{name}.safetensors" if folder else None
     weights = np.array([example.weight for example in examples])
     with torch.random.fork_rng(), progress("Training the critic", steps) as advance:
         torch.manual_seed(seed)
-        network = CriticNetwork(backbone.base, lora=tune == "lora").train()
+        network = CriticNetwork(critic.model, lora=critic.lora).train()
         body = [parameter for parameter in network.encoder.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW([{"params": body}, {"params": list(network.head.parameters())}], fused=True)
         done = _resume(checkpoint, network, optimizer) if checkpoint and checkpoint.exists() else 0

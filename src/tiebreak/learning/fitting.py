@@ -1,54 +1,80 @@
-"""`fit`: learn a selector from graded answers."""
+"""`fit`: learn a selector from whatever labels there are."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any, Unpack
 
-import numpy as np
+from pydantic_core import from_json, to_json
 
 from tiebreak.learning.corpus import Corpus
-from tiebreak.learning.recipe import Recipe
-from tiebreak.learning.training import Trainer
-from tiebreak.options import CacheLike
-from tiebreak.ranker.backbone import Tune
-from tiebreak.ranker.design import Method
+from tiebreak.learning.dataset import TrainingSet
+from tiebreak.learning.training import fit_selector
+from tiebreak.options import Fitting, checked
 from tiebreak.ranker.learned import Learned
-from tiebreak.ranker.saved import check_destination, save
-from tiebreak.records.io.reading import Data
+from tiebreak.ranker.recipe import Recipe
+from tiebreak.ranker.saved import check_destination, content_digest, save, stored_files
+from tiebreak.records.duplicates import Seen
+from tiebreak.records.io.overwriting import protect_inputs
+from tiebreak.records.io.reading import Data, Dataset, as_dataset
+from tiebreak.selection.configuring import extractor_for
 
 
 def fit(
     data: Data,
     output: str | os.PathLike[str] | None = None,
     *,
-    method: Method = "full",
-    default: str | None = None,
     lineages: Sequence[str] | None = None,
-    scores: Sequence[str] | None = None,
-    backbone: str | None = None,
-    tune: Tune | None = None,
-    reads: Literal["whole", "ending"] | None = None,
-    epochs: float | None = None,
-    by_source: bool = False,
-    prices: Mapping[str, float] | None = None,
-    pass_agreed: bool | None = None,
-    seed: int = 0,
-    cache: CacheLike = None,
+    **options: Unpack[Fitting],
 ) -> Learned:
-    """Fit a selector, and save it if `output` names a folder. `selector.fitted.summary` says how it did."""
-    neural = {"backbone": backbone, "tune": tune, "reads": reads, "epochs": epochs}
-    recipe = Recipe.of(method=method, by_source=by_source, prices=prices, pass_agreed=pass_agreed, seed=seed, **neural)
+    """Fit a selector, and save it if `output` names a folder. `tiebreak.describe(selector)` says how it went."""
+    return fit_with(as_dataset(data), output, lineages, checked(Fitting, options))
+
+
+def fit_with(
+    dataset: Dataset, output: str | os.PathLike[str] | None, lineages: Sequence[str] | None, given: Mapping[str, Any]
+) -> Learned:
+    Recipe.of(given)  # A wrong option should not wait for the data to be read.
     if output is not None:
+        protect_inputs(output, dataset)
         check_destination(output)
-    selector = fit_corpus(Corpus.read(data, lineages=lineages, default=default, scores=scores), recipe, default, cache)
+    corpus = Corpus.read(
+        dataset,
+        lineages=lineages,
+        default=given.get("default"),
+        scores=given.get("scores"),
+        extractor=extractor_for(given),
+        unlabelled=True,
+    )
+    selector = _with_provenance(fit_selector(TrainingSet.of(corpus, given)), corpus)
+    files = stored_files(selector)
     if output is not None:
-        save(selector, output)
-    return selector
+        save(files, output)
+    return replace(selector, content=content_digest(files))
 
 
-def fit_corpus(corpus: Corpus, recipe: Recipe, default: str | None, cache: CacheLike) -> Learned:
-    selector = Trainer(corpus, recipe, default, cache).fit(np.arange(len(corpus.rows)))
-    left_out = [f"Left out: {corpus.describe_left_out()}."] if corpus.left_out else []
-    order = [f"With --frugal it asks in this order: {', '.join(selector.plan.order)}."] if selector.plan else []
-    selector.fitted.summary = [*corpus.notes, *left_out, *selector.fitted.summary, *order]
-    return selector
+def _with_provenance(selector: Learned, corpus: Corpus) -> Learned:
+    records, known = [row.record for row in corpus.rows], selector.provenance
+    generations = [made for record in records if isinstance(made := record.extra("generation"), dict)]
+    provenance = replace(
+        known,
+        lineages={
+            name: replace(lineage, fingerprint=_usual(generations, "lineages", name, "fingerprint"))
+            for name, lineage in known.lineages.items()
+        },
+        findings=replace(known.findings, left_out=dict(corpus.left_out), notes=tuple(corpus.notes)),
+        package_version=version("tiebreak"),
+        decoding=_usual(generations, "decoding"),
+        sources=tuple(sorted({record.source_key() for record in records})),
+    )
+    return replace(selector, provenance=provenance, seen=Seen.of(records))
+
+
+def _usual(generations: Sequence[Mapping[str, Any]], *path: str) -> Any:
+    """The value that most rows record at this path."""
+    values: list[Any] = list(generations)
+    for name in path:
+        values = [value[name] for value in values if isinstance(value, dict) and name in value]
+    return from_json(Counter(map(to_json, values)).most_common(1)[0][0]) if values else None

@@ -1,46 +1,121 @@
-"""Decides, by held-out results, how much each kind of evidence counts and whether it is kept at all."""
+"""Fits the linear stages. Held-out results decide how much weak evidence counts, and which costly signals stay."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tiebreak.learning.linear import Lessons, train_linear
-from tiebreak.ranker.design import Design
-from tiebreak.ranker.panel import Flags, Floats, Panel
-from tiebreak.ranker.stack import Reads, Stack
+from tiebreak.learning.dataset import TrainingSet
+from tiebreak.ranker.linear import Linear, LinearProblem, WeightScales
+from tiebreak.ranker.prior import QUALITY
+from tiebreak.ranker.ranker import known_mean
+from tiebreak.ranker.targets import Targets
+from tiebreak.signals.signal import Signal
+from tiebreak.signals.table import ONE, FeatureTable, Flags, Floats
+from tiebreak.signals.text import TextSignal
 
-LESSER_TRUST = (0.5, 0.2)
+POINTWISE = 0.3
+FEATURE_SCALES = (0.3, 0.6, 1.0)
+"""With few rows, or beside a strong score, the many weak features of the text are mostly noise."""
 PLENTY_OF_PAIRS = 2500
+MOST_LINEAGES = 8
+"""Lineages that get weights of their own on every column; the rest get only an offset."""
+LINEAGE_SHARE = 0.7
+"""The prior's width for one lineage's own weights, beside that of the weights that all share."""
+BUILT_IN_SCALE = 0.15
+GATES = ("prompt.is_code",)
 
 
 class Attempt(NamedTuple):
-    stack: Stack
-    reads: Reads
+    linear: Linear
+    held_out: Floats
+    """Each row's logit, with the offset, from the members that did not see it."""
     losses: Floats
 
 
 def is_real(gains: Floats, errors: float = 1.0) -> bool:
     """The gains sum to more than so many standard errors."""
-    return bool(gains.sum() > errors * np.sqrt(len(gains)) * gains.std())
+    return bool(len(gains) and gains.sum() > errors * np.sqrt(len(gains)) * gains.std())
 
 
-def best_linear_stage(design: Design, panel: Panel, lessons: Lessons, seen: Flags) -> Attempt:
-    def attempt(design: Design) -> Attempt:
-        stack = train_linear(design, panel, lessons, seen)
-        reads = stack.read(panel, seen)
-        return Attempt(stack, reads, lessons.losses(np.nanmean(reads.text + reads.neural, 1), panel))
+def column_scales(table: FeatureTable, signals: Sequence[Signal], feature_scale: float = 1.0) -> dict[str, float]:
+    scales: dict[str, float] = {}
+    for signal in signals:
+        if signal.level == "candidate" and signal.name != "lineage" and signal.name in table.signals:
+            widths = np.broadcast_to(signal.weight_scale, len(signal.columns))
+            factor = feature_scale if isinstance(signal, TextSignal) else 1
+            scales.update(zip(table.names(signal.name), (factor * widths).tolist(), strict=True))
+    return scales
 
-    # The full method pays for a model only if it has to; a critic or a router is its model.
-    optional = design.kinds if design.method == "full" else []
-    best = attempt(replace(design, kinds=[]) if optional else design)
-    for count in range(1, len(optional) + 1):
-        richer = attempt(replace(design, kinds=optional[:count]))
-        best = richer if is_real(best.losses - richer.losses) else best
-    # With few rows, or beside a strong score, the many weak features of the text are mostly noise.
-    for trust in LESSER_TRUST if design.columns or len(lessons.winners) < PLENTY_OF_PAIRS else ():
-        wary = attempt(replace(best.stack.design, trust=trust))
-        if not is_real(best.losses - wary.losses, errors=0):
+
+def weight_scales(
+    data: TrainingSet, signals: Sequence[Signal], lineages: Sequence[str], feature_scale: float
+) -> WeightScales:
+    table, preset = data.table, data.recipe.preset
+    weak = column_scales(table, [signal for signal in signals if isinstance(signal, TextSignal)], feature_scale)
+    scales = {ONE: {ONE: 1.0, **column_scales(table, signals, feature_scale)}, **dict.fromkeys(GATES, weak)}
+    if "builtin" in table.signals:
+        scales[ONE][QUALITY] = BUILT_IN_SCALE
+    for lineage in (signal for signal in signals if signal.name == "lineage"):
+        own = column_scales(table, [signal for signal in signals if signal.name in preset.by_lineage], feature_scale)
+        own = {name: LINEAGE_SHARE * scale for name, scale in own.items()}
+        for place, name in enumerate(dict.fromkeys([*lineages, *lineage.columns])):
+            scales[f"lineage.{name}"] = {ONE: float(np.mean(lineage.weight_scale))} | (
+                own if place < MOST_LINEAGES else {}
+            )
+    return scales
+
+
+def best_linear_stage(
+    data: TrainingSet,
+    signals: Sequence[Signal],
+    lineages: Sequence[str],
+    targets: Targets,
+    trains: Flags,
+    offset: Floats,
+) -> Attempt:
+    """`trains` is (rows, members), and `offset` what the built-in weights already say of each row."""
+    terms = next((signal for signal in signals if signal.level == "terms"), None)
+    problem = LinearProblem(data.table, weight_scales(data, signals, lineages, 1), terms.name if terms else None)
+
+    def attempt(scale: float) -> Attempt:
+        term_scale = scale * float(np.mean(terms.weight_scale)) if terms else 0
+        scales = weight_scales(data, signals, lineages, scale)
+        return _attempt(problem, scales, term_scale, targets, trains, offset, POINTWISE)
+
+    has_verifier = any(signal.is_verifier for signal in signals)
+    if len(targets.winners) >= PLENTY_OF_PAIRS and not has_verifier:
+        return attempt(FEATURE_SCALES[-1])
+    best = attempt(FEATURE_SCALES[0])
+    for scale in FEATURE_SCALES[1:]:
+        if not is_real(best.losses - (bolder := attempt(scale)).losses, errors=0.5):
             break
-        best = wary
+        best = bolder
     return best
+
+
+def best_costly_stage(
+    table: FeatureTable, signals: Sequence[Signal], free: Attempt, targets: Targets, trains: Flags
+) -> tuple[Linear | None, list[Signal]]:
+    """Each signal stays only if it adds to the free ones and to those kept before it."""
+    best, kept = free, list[Signal]()
+    for signal in signals:
+        if scales := {ONE: column_scales(table, [*kept, signal])} if signal.name in table.signals else None:
+            richer = _attempt(LinearProblem(table, scales), scales, 0, targets, trains, free.held_out, pointwise=0)
+            if is_real(best.losses - richer.losses):
+                best, kept = richer, [*kept, signal]
+    return best.linear if kept else None, kept
+
+
+def _attempt(
+    problem: LinearProblem,
+    scales: WeightScales,
+    term_scale: float,
+    targets: Targets,
+    trains: Flags,
+    offset: Floats,
+    pointwise: float,
+) -> Attempt:
+    linear, logits = problem.fit(scales, term_scale, targets, trains, offset, pointwise)
+    held_out = offset + known_mean(np.where(trains, np.nan, logits))
+    return Attempt(linear, held_out, targets.losses(held_out))

@@ -8,19 +8,19 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from tiebreak.errors import InputError
-from tiebreak.ranker.panel import Flags, Integers
 from tiebreak.records.digest import digest
+from tiebreak.signals.table import Flags, Integers
 
 Item = TypeVar("Item")
 ENOUGH = 4000
 
 
-def spread(items: Sequence[Item]) -> Sequence[Item]:
+def spread(items: Sequence[Item], enough: int = ENOUGH) -> Sequence[Item]:
     """An even sample, for estimates that gain nothing from more questions."""
-    return items[:: -(-len(items) // ENOUGH) or 1]
+    return items[:: -(-len(items) // enough) or 1]
 
 
-def clusters(keys: Sequence[str], sources: Sequence[str | None] | None = None) -> Integers:
+def clusters(keys: Sequence[str] | Integers, sources: Sequence[str | None] | None = None) -> Integers:
     """A number for each row, shared by rows that may not be parted. It does not depend on the rows' order."""
     numbers = np.unique(keys, return_inverse=True)[1]
     if sources is None:

@@ -1,211 +1,221 @@
-"""A fitted selector: the stack's scores, calibrated, under the commit rule."""
+"""A fitted selector: the ranker's scores, calibrated, under the commit rule."""
 
-import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from scipy.special import expit
 
 from tiebreak.answers.question import Question
 from tiebreak.errors import InputError
 from tiebreak.models.protocol import Failure
-from tiebreak.ranker.design import Method
-from tiebreak.ranker.panel import Floats, Panel, Seats
+from tiebreak.ranker.calibration import Calibration
 from tiebreak.ranker.plan import Plan, situation
-from tiebreak.ranker.stack import Reads, Stack
+from tiebreak.ranker.provenance import Provenance
+from tiebreak.ranker.ranker import Ranker, Scored, Scorer
+from tiebreak.ranker.recipe import Recipe
 from tiebreak.records.digest import digest
-from tiebreak.selection.commit import Decision, Evidence, Policy
-from tiebreak.selection.selector import Selector
+from tiebreak.records.duplicates import Seen
+from tiebreak.selection.commit import Decision, Evidence, settle
+from tiebreak.selection.highest import SignalSelector
 from tiebreak.selection.vote import count_votes
-from tiebreak.usage import Usage
-
-if TYPE_CHECKING:
-    from tiebreak.ranker.backbone import Backbone
+from tiebreak.signals.scores import with_scores
+from tiebreak.signals.signal import Signal
+from tiebreak.signals.table import FeatureTable, Flags, Floats, Group
 
 Rule = Literal["learned", "vote", "lineage"]
+MOST_PAIRS = 1 << 17
+"""Of candidates in one table, which bounds its memory."""
 
 
-@dataclass
-class Fitted:
-    """What training settled, apart from the weights."""
-
-    method: Method
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Learned(SignalSelector):
+    recipe: Recipe
+    provenance: Provenance
+    ranker: Ranker = field(default_factory=Ranker)
     rule: Rule = "learned"
-    slope: float = 1.0
-    offset: float = 0.0
-    most_risk: float = 1.0
-    agreed_rates: dict[int, float] = field(default_factory=dict)
-    """Held-out accuracy where this many candidates give one answer."""
-    contested_rate: float = 0.5
-    default_rate: float = 0.5
-    """The default's accuracy where answers differ."""
-    lineages: dict[str, int] = field(default_factory=dict)
-    """How many candidates it expects from each in a row."""
-    summary: list[str] = field(default_factory=list)
+    """What chooses. Under the other rules, a ranker only gives `p_correct`."""
+    calibration: Calibration = Calibration()
+    plan: Plan | None = None
+    seen: Seen = Seen()
+    """Recognises its training questions."""
+    content: str = ""
+    """A hash of all that is stored of it."""
+    suppliers: Mapping[str, Signal] = field(default_factory=dict)
+    """Signals that the user has named to compute `scores` columns that rows lack."""
 
+    is_fitted: ClassVar[bool] = True
 
-class Learned(Selector):
-    def __init__(
-        self, policy: Policy, fitted: Fitted, stack: Stack | None = None, backbone: "Backbone | None" = None
-    ) -> None:
-        super().__init__(policy)
-        self.fitted, self.stack, self.backbone = fitted, stack, backbone
-        self.plan: Plan | None = None
-        self.trained_on: frozenset[str] = frozenset()
-        """Hashes of the training prompts."""
-        self.trained_sources: frozenset[str] = frozenset()
-        """Hashes of the training rows' sources, and "" if some had none."""
-
-    @property
-    def uses_local_model(self) -> bool:  # type: ignore[override]
-        return self.backbone is not None
-
-    @property
-    def batch_size(self) -> int:  # type: ignore[override]
-        return 32 if self.backbone else 256
+    def given(self, signals: Sequence[Signal]) -> Self:
+        """Each takes the place of the signal of its name, or computes the `scores` column of its name."""
+        own, suppliers = {signal.name: signal for signal in self.signals}, dict(self.suppliers)
+        for signal in signals:
+            if signal.name in own:
+                own[signal.name] = signal
+            elif "scores" in own and signal.name in own["scores"].columns:
+                suppliers[signal.name] = signal
+            elif signal.name not in self.provenance.findings.kept:
+                raise InputError(f"the selector was not fitted with the signal {signal.name}; give that to `fit` too")
+        return self.changed(signals=tuple(own.values()), suppliers=suppliers)
 
     @property
     def fingerprint(self) -> str:
-        return digest(super().fingerprint, self._content_digest)
-
-    @cached_property
-    def _content_digest(self) -> str:
-        from tiebreak.ranker.saved import content_digest
-
-        return content_digest(self)
+        named = [signal.fingerprint for signal in (*self.signals, *self.suppliers.values())]
+        return digest(super().fingerprint, self.content, named)
 
     @property
-    def usage(self) -> Usage:
-        return self.backbone.usage if self.backbone else Usage()
+    def decoding(self) -> Mapping[str, Any] | None:
+        return self.provenance.decoding
 
-    def warm_up(self) -> None:
-        if self.backbone:
-            self.backbone.warm_up()
+    @property
+    def trained_sources(self) -> frozenset[str]:
+        return frozenset(self.provenance.sources)
+
+    def notes(self) -> list[str]:
+        estimated = ["It was fitted with no labels, so p_correct is an estimate."]
+        return super().notes() + estimated * (self.calibration.basis == "estimate")
+
+    def decide(self, questions: Sequence[Question]) -> list[Decision]:
+        tables = self._tables(questions)
+        return [decision for table in tables for decision in self.decide_groups(self.scorer(table), table.groups)]
 
     def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
-        if self.stack is None:
-            return [self._unscored(question) for question in questions]
-        panel, failures = self._panel(questions, [True] * len(questions))
-        groups = [panel.seats(index) for index in range(len(questions))]
-        logits = self.stack.logits(panel, self.stack.read(panel), groups)
-        return [failure or self.evidence(*parts) for failure, *parts in zip(failures, questions, logits, strict=True)]  # type: ignore[arg-type]
-
-    def decide_seats(self, panel: Panel, groups: Sequence[Seats], reads: Reads | None = None) -> list[Decision]:
-        """`decide`, for candidates whose arrays are already made."""
-        questions = [panel.question_of(seats) for seats in groups]
-
-        def weigh(contested: list[int]) -> list[Evidence]:
-            if self.stack is None:
-                return [self._unscored(questions[index]) for index in contested]
-            logits = self.stack.logits(panel, reads or self.stack.read(panel), [groups[index] for index in contested])
-            return [self.evidence(questions[index], part) for index, part in zip(contested, logits, strict=True)]
-
-        return self._decide(questions, weigh)
-
-    def _panel(self, questions: Sequence[Question], contested: Sequence[bool]) -> tuple[Panel, list[Failure | None]]:
-        assert self.stack is not None
-        panel, failures = Panel.of(questions), list[Failure | None]([None] * len(questions))
-        arrays = self.stack.design.arrays
-        states = {
-            kind: np.full((len(panel.owner), len(arrays[f"{kind}.mean"])), np.nan, np.float32)
-            for kind in self.stack.design.kinds
-        }
-        wanted = [index for index, flag in enumerate(contested) if flag]
-        for index, read in zip(
-            wanted, self.backbone.read([questions[i] for i in wanted]) if self.backbone else (), strict=False
-        ):
-            if isinstance(read, Failure):
-                failures[index] = read
-                continue
-            for kind, rows in states.items():
-                rows[list(panel.seats(index))] = read[kind]
-        return panel.with_states(states), failures
-
-    def _unscored(self, question: Question) -> Evidence:
-        if self.fitted.rule == "vote":
-            votes = count_votes(question)
-            return Evidence(votes.scores, abstain=votes.abstain, detail=self._gaps(question))
-        return Evidence(
-            [None] * len(question.replies),
-            abstain="no method beat the default in training",
-            detail=self._gaps(question),
-        )
-
-    def chances(self, logits: Floats) -> list[float]:
-        """Rounded, since sums taken in another order differ in their last digits."""
-        known = logits[:, ~np.isnan(logits[0])]
-        return expit(self.fitted.slope * known.mean(1, dtype=np.float64) + self.fitted.offset).round(5).tolist()
-
-    def evidence(self, question: Question, logits: Floats) -> Evidence:
-        chances = self.chances(logits)
-        risk = _risk(question, chances, logits[:, ~np.isnan(logits[0])])
-        abstain = "the risk is too high" if risk > self.fitted.most_risk else None
-        return Evidence(chances, chances, risk, abstain, self._gaps(question))
-
-    def _gaps(self, question: Question) -> str | None:
-        present = {answer.lineage for answer in question.replies}
-        columns = self.stack.design.columns if self.stack else []
-        gaps = [
-            *(
-                f"missing lineage {name}"
-                for name, count in self.fitted.lineages.items()
-                if count and name not in present
-            ),
-            *(f"unknown lineage {name}" for name in sorted(present.difference(self.policy.strength))),
-            *(f"missing score {name}" for name in columns if any(name not in a.scores for a in question.replies)),
+        return [
+            evidence
+            for table in self._tables(questions)
+            for evidence in self._weigh(
+                self.scorer(table), table.groups, table.questions, self._contested(table.questions)
+            )
         ]
-        return "; ".join(gaps) or None
 
-    def base_rate(self, question: Question, decision: Decision) -> float:
-        fitted = self.fitted
-        if decision.reason in ("unanimous", "agreed") and fitted.agreed_rates:
-            return fitted.agreed_rates[min(fitted.agreed_rates, key=lambda size: abs(size - len(question.replies)))]
-        return fitted.contested_rate if decision.reason == "chosen" else fitted.default_rate
+    def scorer(self, table: FeatureTable) -> Scorer:
+        return Scorer(self.ranker, table)
+
+    def decide_groups(self, scorer: Scorer, groups: Sequence[Group]) -> list[Decision]:
+        """`decide`, for candidates whose free signals are already computed."""
+        questions = [scorer.table.question_of(group) for group in groups]
+        settled = [settle(question, self.policy) for question in questions]
+        weighed = self._weigh(scorer, groups, questions, np.array([decision is None for decision in settled]))
+        decisions = []
+        for question, decision, evidence in zip(questions, settled, weighed, strict=True):
+            if decision is None:
+                decision = self.conclude(question, evidence)
+            elif isinstance(evidence, Evidence) and evidence.p_correct and not self.calibration.agreed_rates:
+                decision = replace(decision, p_correct=evidence.p_correct[decision.index])
+            if decision.p_correct is None:
+                rate = self.calibration.base_rate(decision, question.replies[decision.index].lineage)
+                decision = replace(decision, p_correct=rate)
+            decisions.append(decision)
+        return decisions
+
+    def _tables(self, questions: Sequence[Question]) -> Iterator[FeatureTable]:
+        for batch in _bounded(self._supplied(self.as_read(questions))):
+            defaults = {index: self.policy.default(question) for index, question in enumerate(batch)}
+            free = [signal for signal in self.signals if signal.cost == "free"]
+            table = FeatureTable(batch).with_signals(free, self.cache, defaults)
+            yield self.ranker.prior.weights.read(table) if self.ranker.prior else table
+
+    def _supplied(self, questions: list[Question]) -> list[Question]:
+        for column, signal in self.suppliers.items():
+            wanted = np.flatnonzero(self._contested(questions)).tolist()
+            asked = [questions[index] for index in wanted]
+            scored = with_scores(asked, column, signal, self.cache, [self.policy.default(q) for q in asked])
+            for index, question in zip(wanted, scored, strict=True):
+                questions[index] = question
+        return questions
+
+    def _contested(self, questions: Sequence[Question]) -> Flags:
+        return np.array([settle(question, self.policy) is None for question in questions], dtype=bool)
+
+    def asks(self, scorer: Scorer, groups: Sequence[Group], contested: Flags) -> Flags:
+        """Where the signals that cost something are worth computing."""
+        if not self.ranker.costly or self.ranker.ask_below == np.inf:
+            return contested
+        return contested & np.array([scored.lead < self.ranker.ask_below for scored in scorer.score(groups)])
+
+    def _score(self, scorer: Scorer, groups: Sequence[Group], contested: Flags) -> tuple[Scorer, list[Scored], Flags]:
+        asked, table = self.asks(scorer, groups, contested), scorer.table
+        if (lacking := [signal for signal in self.signals if signal.name not in table.signals]) and asked.any():
+            wanted = table.question_index[[group[0] for group in groups]][asked].tolist()
+            defaults = {index: self.policy.default(table.questions[index]) for index in wanted}
+            scorer = replace(scorer, table=table.with_signals(lacking, self.cache, defaults))
+        return scorer, scorer.score(groups, asked), asked
+
+    def _weigh(
+        self, scorer: Scorer, groups: Sequence[Group], questions: Sequence[Question], contested: Flags
+    ) -> list[Evidence | Failure]:
+        if self.ranker.is_blank:
+            return [self.evidence(question, None) for question in questions]
+        scorer, scores, asked = self._score(scorer, groups, contested)
+        table, results = scorer.table, list[Evidence | Failure]()
+        parts = [(signal.cost, table.signals[signal.name]) for signal in self.signals if signal.name in table.signals]
+        parts = [(cost, part) for cost, part in parts if part.failures or part.remarks]
+        for group, question, scored, is_asked in zip(groups, questions, scores, asked.tolist(), strict=True):
+            index, used = table.question_index[group[0]], [part for cost, part in parts if is_asked or cost == "free"]
+            failure = next((part.failures[index] for part in used if index in part.failures), None)
+            remarks = [remark for part in used for remark in part.remarks.get(index, ())]
+            results.append(failure or self.evidence(question, scored, remarks))
+        return results
+
+    def evidence(self, question: Question, scored: Scored | None, remarks: Sequence[str] = ()) -> Evidence:
+        chances = scored and self.calibration.chances(scored.logits)
+        p_correct = None if self.calibration.basis == "ratings" else chances
+        said = (*self._lineage_remarks(question), *remarks)
+        if self.rule == "vote":
+            return replace(count_votes(question), p_correct=p_correct, remarks=said)
+        if self.rule == "lineage" or not (scored and chances):
+            nothing = [None] * len(question.replies)
+            return Evidence(nothing, p_correct, abstain="no method beat the default in training", remarks=said)
+        abstain = "the risk is too high" if scored.risk > self.calibration.most_risk else None
+        return Evidence(chances, p_correct, scored.risk, abstain, remarks=said)
+
+    def _lineage_remarks(self, question: Question) -> list[str]:
+        present, known = {reply.lineage for reply in question.replies}, self.provenance.lineages
+        return [
+            *(f"missing lineage {name}" for name, lineage in known.items() if lineage.calls and name not in present),
+            *(f"unknown lineage {name}" for name in sorted(present.difference(known))),
+        ]
 
     def calls_for(self, lineages: Collection[str]) -> list[str]:
-        if unknown := [name for name in lineages if name not in self.policy.strength]:
+        known = self.provenance.lineages
+        if unknown := [name for name in lineages if name not in known]:
             raise InputError(
-                f"the selector was not fitted on {unknown[0]}; name lineages as in training: "
-                f"{', '.join(self.fitted.lineages)}"
+                f"the selector was not fitted on {unknown[0]}; name lineages as in training: {', '.join(known)}"
             )
-        return [name for name in lineages for _ in range(self.fitted.lineages.get(name) or 1)]
+        return [name for name in lineages for _ in range(known[name].calls or 1)]
 
     def plan_for(self, lineages: Collection[str]) -> list[str]:
         if self.plan is None:
             return super().plan_for(lineages)
         if missing := [name for name in self.plan.order if name not in lineages]:
             raise InputError(f"the selector's plan calls {missing[0]}; add --lineage {missing[0]}=MODEL")
-        return self.plan.order
+        return list(self.plan.order)
 
     def has_enough(self, questions: Sequence[Question]) -> list[bool]:
         answered = [question for question in questions if question.replies]
         if self.plan is None or not answered:
             return [False] * len(questions)
-        panel = (
-            self._panel(answered, [len(set(q.outcomes)) > 1 for q in answered])[0] if self.stack else Panel.of(answered)
-        )
-        situations = self.situations(panel, [panel.seats(index) for index in range(len(answered))])
-        worth = iter(self.plan.worth(situations))
+        situations = [self.situations(self.scorer(table), table.groups) for table in self._tables(answered)]
+        worth = iter(self.plan.worth(np.concatenate(situations)))
         return [bool(question.replies and next(worth) < self.plan.threshold) for question in questions]
 
-    def situations(self, panel: Panel, groups: Sequence[Seats], reads: Reads | None = None) -> Floats:
-        logits = self.stack.logits(panel, reads or self.stack.read(panel), groups) if self.stack else None
-        rows = [
-            situation(panel.question_of(seats), None if logits is None else self.chances(logits[index]))
-            for index, seats in enumerate(groups)
-        ]
+    def situations(self, scorer: Scorer, groups: Sequence[Group]) -> Floats:
+        """What the stopping rule knows of each group."""
+        questions = [scorer.table.question_of(group) for group in groups]
+        if self.ranker.is_blank:
+            return np.array([situation(question, None) for question in questions], dtype=np.float32)
+        scores = self._score(scorer, groups, self._contested(questions))[1]
+        rows = [situation(q, self.calibration.chances(s.logits)) for q, s in zip(questions, scores, strict=True)]
         return np.array(rows, dtype=np.float32)
 
 
-def _risk(question: Question, chances: list[float], logits: Floats) -> float:
-    """How far the members disagree about the best answer's lead over the next: 0 if not at all, 1 if wholly.
-
-    It is the two-sided normal tail of the lead over its spread, so one probability can come with any risk.
-    """
-    ranked = sorted(range(len(chances)), key=lambda place: (-chances[place], question.replies[place].content))
-    rival = next((place for place in ranked if question.outcomes[place] != question.outcomes[ranked[0]]), ranked[1])
-    leads = logits[ranked[0]] - logits[rival]
-    return round(math.erfc(abs(leads.mean()) / (math.sqrt(2) * leads.std(ddof=1) + 1e-4)), 4)
+def _bounded(questions: Sequence[Question]) -> Iterator[list[Question]]:
+    batch, pairs = list[Question](), 0
+    for question in questions:
+        if batch and pairs + len(question.replies) ** 2 > MOST_PAIRS:
+            yield batch
+            batch, pairs = [], 0
+        batch.append(question)
+        pairs += len(question.replies) ** 2
+    if batch:
+        yield batch

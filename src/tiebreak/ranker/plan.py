@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tiebreak.answers.question import Question
-from tiebreak.ranker.panel import Floats
+from tiebreak.signals.table import Floats
 
 if TYPE_CHECKING:
     from lightgbm import Booster
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
-    order: list[str]
+    order: tuple[str, ...]
     """A lineage for each call; a lineage that is sampled several times appears several times."""
-    prices: list[float]
+    prices: tuple[float, ...]
     threshold: float = 0.0
     """The least expected gain in accuracy, per unit of price, that is worth another call."""
     benefit: "Booster | None" = None

@@ -3,115 +3,139 @@
 import os
 import shutil
 import uuid
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json, to_json
-from safetensors import numpy as safetensors
+from pydantic import ValidationError
+from pydantic_core import from_json
 
 from tiebreak.errors import InputError
-from tiebreak.options import CacheLike
-from tiebreak.ranker.backbone import Backbone, BackboneSettings
-from tiebreak.ranker.design import Design
-from tiebreak.ranker.learned import Fitted, Learned
+from tiebreak.models.cache import Cache
+from tiebreak.options import Choosing, checked
+from tiebreak.ranker.learned import Learned
+from tiebreak.ranker.manifest import FORMAT_VERSION, MANIFEST, SEEN, STOPPING, Manifest, StoredPlan, StoredSignal
+from tiebreak.ranker.migration import from_version_1
+from tiebreak.ranker.parts import Reader, Writer
 from tiebreak.ranker.plan import Plan
-from tiebreak.ranker.stack import Stack
+from tiebreak.ranker.ranker import Ranker
+from tiebreak.ranker.trees import parse_trees, trees_text
 from tiebreak.records.digest import bytes_digest, digest
+from tiebreak.records.duplicates import Seen
+from tiebreak.records.io.overwriting import claimed
 from tiebreak.records.record import explain
-from tiebreak.selection.commit import Policy
+from tiebreak.selection.configuring import configured, extractor_for
+from tiebreak.signals.registry import build, named_signals
+from tiebreak.signals.signal import Signal, model_origin
 
-FORMAT_VERSION = 1
-"""It covers the meaning of the weights too: changing a feature needs a new version, and a way to read this one."""
-MANIFEST = "selector.json"
-
-
-class Manifest(BaseModel):
-    format_version: int
-    policy: Policy
-    fitted: Fitted
-    design: dict[str, Any] | None
-    backbone: BackboneSettings | None
-    plan: dict[str, Any] | None
-    files: dict[str, str]
-    """The SHA-256 of each other file."""
+Folder = str | os.PathLike[str]
 
 
-def _files(selector: Learned) -> dict[str, bytes]:
-    stack, plan, backbone = selector.stack, selector.plan, selector.backbone
-    files = {
-        "training.json": to_json({"prompts": sorted(selector.trained_on), "sources": sorted(selector.trained_sources)})
-    }
-    if stack:
-        arrays = stack.design.arrays | {f"weights.{name}": weights for name, weights in stack.weights.items()}
-        files["linear.safetensors"] = safetensors.save({name: array.copy(order="C") for name, array in arrays.items()})
-        files |= {f"trees-{member}.txt": trees.model_to_string().encode() for member, trees in enumerate(stack.trees)}
-    if plan and plan.benefit:
-        files["stopping.txt"] = plan.benefit.model_to_string().encode()
-    files |= {f"critic-{member}.safetensors": data for member, data in enumerate(backbone.members if backbone else ())}
+def stored_files(selector: Learned) -> dict[str, bytes]:
+    writer, plan, extractor = Writer(), selector.plan, selector.extractor
+    ranker = None if selector.ranker.is_blank else writer.ranker(selector.ranker)
+    files = writer.files() | {SEEN: selector.seen.to_bytes()}
+    files |= {STOPPING: trees_text(plan.benefit)} if plan and plan.benefit else {}
+    for signal in selector.signals:
+        files |= {f"{signal.name}-{number}.safetensors": data for number, data in enumerate(signal.files())}
+    key = extractor.key if extractor else None
     manifest = Manifest(
-        format_version=FORMAT_VERSION,
+        recipe=selector.recipe,
         policy=selector.policy,
-        fitted=selector.fitted,
-        design={name: value for name, value in vars(stack.design).items() if name != "arrays"} if stack else None,
-        backbone=backbone.settings if backbone else None,
-        plan={name: value for name, value in vars(plan).items() if name != "benefit"} if plan else None,
+        field=extractor.field if extractor else None,
+        key=f"{getattr(key, '__module__', 'MODULE')}:{getattr(key, '__qualname__', 'FUNCTION')}" if key else None,
+        signals=[_stored(signal) for signal in selector.signals],
+        rule=selector.rule,
+        calibration=selector.calibration,
+        plan=StoredPlan(order=plan.order, prices=plan.prices, threshold=plan.threshold) if plan else None,
+        provenance=selector.provenance,
+        ranker=ranker,
         files={name: bytes_digest(data) for name, data in files.items()},
     )
     return files | {MANIFEST: manifest.model_dump_json(indent=1).encode() + b"\n"}
 
 
-def content_digest(selector: Learned) -> str:
-    return digest(bytes_digest(_files(selector)[MANIFEST]))
+def _stored(signal: Signal) -> StoredSignal:
+    stored = StoredSignal(name=signal.name, version=signal.version, settings=None, files=len(signal.files()))
+    if signal.origin is None:
+        return stored.model_copy(update={"settings": signal.settings()})
+    return stored.model_copy(update={"origin": signal.origin, "columns": list(signal.columns)})
 
 
-def check_destination(folder: str | os.PathLike[str]) -> None:
+def content_digest(files: Mapping[str, bytes]) -> str:
+    return digest(bytes_digest(files[MANIFEST]))
+
+
+def check_destination(folder: Folder) -> None:
     """Only an earlier selector is ever replaced."""
     path = Path(folder)
     if not path.exists():
         return
-    ours = (
-        "selector.json",
-        "training.json",
-        "linear.safetensors",
-        "stopping.txt",
-        "trees-*.txt",
-        "critic-*.safetensors",
-    )
-    if not path.is_dir() or any(not any(map(file.match, ours)) for file in path.iterdir()):
+    try:
+        inside = {file.name for file in path.iterdir()}
+        ours = {MANIFEST, *from_json((path / MANIFEST).read_bytes())["files"]} if inside else set()
+    except (OSError, ValueError, LookupError, TypeError):
+        inside, ours = {path.name}, set()
+    if not inside <= ours:
         raise InputError(f"{folder} exists and holds something other than a selector; give a new folder")
 
 
-def save(selector: Learned, folder: str | os.PathLike[str]) -> None:
-    check_destination(folder)
+def save(files: Mapping[str, bytes], folder: Folder) -> None:
     target = Path(folder).resolve()
     draft, old = (target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.{kind}") for kind in ("tmp", "old"))
-    draft.mkdir(parents=True)
-    try:
-        for name, data in _files(selector).items():
-            (draft / name).write_bytes(data)
-        if target.exists():
-            target.rename(old)
-        draft.rename(target)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with claimed(folder):
+        check_destination(folder)
+        draft.mkdir(parents=True)
+        try:
+            for name, data in files.items():
+                (draft / name).write_bytes(data)
+            if target.exists():
+                target.rename(old)
+            draft.rename(target)
+            shutil.rmtree(old, ignore_errors=True)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
-def load(folder: str | os.PathLike[str], *, cache: CacheLike = None) -> Learned:
+def load(folder: Folder, **options: Unpack[Choosing]) -> Learned:
+    """Open a selector that `fit` saved. It computes its own evidence, except what was yours: name that again."""
+    given = checked(Choosing, options)
+    manifest, files = read_folder(folder)
+    if manifest.key and "key" not in given:
+        raise InputError(f"{folder} reads answers with your function; name it again, as --key {manifest.key}")
+    named = {signal.name: signal for signal in named_signals(given)}
+    plan, benefit = manifest.plan, parse_trees(files[STOPPING]) if STOPPING in files else None
+    selector = Learned(
+        manifest.policy,
+        extractor_for({"field": manifest.field, "key": manifest.key and given["key"]}),
+        signals=tuple(_signal(stored, named.pop(stored.name, None), files) for stored in manifest.signals),
+        cache=Cache(given.get("cache")),
+        recipe=manifest.recipe,
+        provenance=manifest.provenance,
+        ranker=Reader(files).ranker(manifest.ranker) if manifest.ranker else Ranker(),
+        rule=manifest.rule,
+        calibration=manifest.calibration,
+        plan=Plan(**vars(plan), benefit=benefit) if plan else None,
+        seen=Seen.from_bytes(files[SEEN]),
+        content=content_digest(files),
+    )
+    return configured(selector.given(list(named.values())), given)
+
+
+def read_folder(folder: Folder) -> tuple[Manifest, dict[str, bytes]]:
     path = Path(folder)
     if not (path / MANIFEST).is_file():
         raise InputError(f"{folder} has no {MANIFEST}; give the folder that `tiebreak fit -o` wrote")
     try:
-        data = from_json((path / MANIFEST).read_bytes())
+        files = {MANIFEST: (path / MANIFEST).read_bytes()}
+        data: Any = from_json(files[MANIFEST])
         if data["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} has format version {data['format_version']}, from a newer tiebreak; upgrade")
-        manifest = Manifest.model_validate(data)
-        files = {Path(name).name: (path / Path(name).name).read_bytes() for name in manifest.files}
-        if changed := [name for name, data in files.items() if bytes_digest(data) != manifest.files[name]]:
-            raise ValueError(f"{changed[0]} has changed")
-        return _assemble(manifest, files, cache)
+        for name, checksum in data["files"].items():
+            files[name] = (path / Path(name).name).read_bytes()
+            if bytes_digest(files[name]) != checksum:
+                raise ValueError(f"{name} has changed")
+        return from_version_1(data, files) if data["format_version"] == 1 else (Manifest.model_validate(data), files)
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError) as error:
@@ -119,25 +143,18 @@ def load(folder: str | os.PathLike[str], *, cache: CacheLike = None) -> Learned:
         raise InputError(f"{folder} is damaged ({cause}); copy it again, or fit it again") from None
 
 
-def _assemble(manifest: Manifest, files: dict[str, bytes], cache: CacheLike) -> Learned:
-    def trees(data: bytes) -> Any:
-        from lightgbm import Booster
-
-        return Booster(model_str=data.decode())
-
-    selector = Learned(manifest.policy, manifest.fitted)
-    if manifest.design:
-        arrays: dict[str, Any] = safetensors.load(files["linear.safetensors"])
-        weights = {
-            name.removeprefix("weights."): arrays.pop(name) for name in list(arrays) if name.startswith("weights.")
-        }
-        forest = [trees(data) for name, data in files.items() if name.startswith("trees-")]
-        selector.stack = Stack(replace(Design(**manifest.design), arrays=arrays), weights, forest)
-    if manifest.backbone:
-        members = [data for name, data in files.items() if name.startswith("critic-")]
-        selector.backbone = Backbone(manifest.backbone, cache, members)
-    if manifest.plan:
-        selector.plan = Plan(**manifest.plan, benefit=trees(files["stopping.txt"]) if "stopping.txt" in files else None)
-    training = from_json(files["training.json"])
-    selector.trained_on, selector.trained_sources = frozenset(training["prompts"]), frozenset(training["sources"])
-    return selector
+def _signal(stored: StoredSignal, named: Signal | None, files: Mapping[str, bytes]) -> Signal:
+    # The file may be a stranger's, so its own word that a model is safe to open is not taken.
+    model = (stored.settings or {}).get("model", "")
+    if named is None and (origin := stored.origin or model_origin(stored.name, model)):
+        raise InputError(f"the selector was fitted with the signal {stored.name}; name it again, as {origin}")
+    weights = [files[f"{stored.name}-{number}.safetensors"] for number in range(stored.files)]
+    signal = named or build(stored.name, **stored.settings or {}, **({"files": weights} if weights else {}))
+    if signal.version != stored.version:
+        raise InputError(
+            f"the selector was fitted with version {stored.version} of the signal {stored.name}, and this is version "
+            f"{signal.version}; use that version, or fit it again"
+        )
+    if lost := [column for column in stored.columns or () if column not in signal.columns]:
+        raise InputError(f"the signal {stored.name} no longer has the column {lost[0]}; restore it, or fit again")
+    return signal

@@ -1,46 +1,78 @@
 """What every selector shares: rows that need no scores pass through, and the rest go to the commit rule."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Self
 
+from tiebreak.answers.answer import Extractor
 from tiebreak.answers.question import Question
 from tiebreak.errors import InputError
+from tiebreak.importing import function_digest
 from tiebreak.models.protocol import Failure
 from tiebreak.records.digest import digest
 from tiebreak.records.record import Pick, Record
 from tiebreak.selection.commit import Decision, Evidence, Policy, commit, settle
+from tiebreak.signals.signal import Signal
 from tiebreak.usage import Usage
 
 
+@dataclass(frozen=True, eq=False)
 class Selector(ABC):
-    batch_size = 256
-    """Rows that it is worth handing over at once."""
-    uses_local_model = False
+    """Picks one candidate a question. A subclass gives `weigh`."""
 
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
+    policy: Policy = Policy()
+    extractor: Extractor | None = None
+    """The user's rule for what a reply's answer is."""
+
+    is_fitted: ClassVar[bool] = False
 
     @abstractmethod
-    def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]: ...
+    def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
+        """A score for each candidate of each question."""
+
+    def changed(self, **fields: Any) -> Self:
+        """A copy with other values in these fields. It shares its weights and models."""
+        other = copy.copy(self)
+        vars(other).update(fields)
+        return other
+
+    def given(self, signals: Sequence[Signal]) -> Self:
+        """A copy that uses signals which the user has named."""
+        if signals:
+            raise InputError(f"this selector has no use for the signal {signals[0].name}; drop one of the two")
+        return self
+
+    @property
+    def batch_size(self) -> int:
+        """Rows that it is worth handing over at once."""
+        return 256
+
+    @property
+    def uses_local_model(self) -> bool:
+        return False
+
+    @property
+    def decoding(self) -> Mapping[str, Any] | None:
+        """How the answers that it was fitted on were generated, if that is known."""
+        return None
 
     @property
     def fingerprint(self) -> str:
-        return digest(type(self).__name__, asdict(self.policy))
+        reads = self.extractor and (self.extractor.field, self.extractor.key and function_digest(self.extractor.key))
+        return digest(type(self).__name__, asdict(self.policy), reads)
 
     @property
     def usage(self) -> Usage:
         return Usage()
 
     def notes(self) -> list[str]:
+        """For the end of a run's summary."""
         return []
 
     def warm_up(self) -> None:
         """Load models now, so that a fault shows at the start and no request waits."""
-
-    def base_rate(self, question: Question, decision: Decision) -> float | None:
-        """The chance of being right when nothing was scored, if training has shown it."""
-        return None
 
     def calls_for(self, lineages: Collection[str]) -> list[str]:
         """The calls that make a row like those it was fitted on, a name for each."""
@@ -54,32 +86,31 @@ class Selector(ABC):
         """Whether each question can stop before the next call of the plan."""
         return [False] * len(questions)
 
+    def question(self, record: Record) -> Question:
+        """All that this selector may see of a record."""
+        return Question.of(record, self.extractor)
+
+    def as_read(self, questions: Sequence[Question]) -> list[Question]:
+        """The questions, with their answers read by this selector's rule."""
+        return [q if q.extractor == self.extractor else replace(q, extractor=self.extractor) for q in questions]
+
     def decide(self, questions: Sequence[Question]) -> list[Decision]:
-        return self._decide(questions, lambda contested: self.weigh([questions[index] for index in contested]))
-
-    def _decide(
-        self, questions: Sequence[Question], weigh: Callable[[list[int]], Sequence[Evidence | Failure]]
-    ) -> list[Decision]:
+        questions = self.as_read(questions)
         settled = [settle(question, self.policy) for question in questions]
-        contested = [index for index, decision in enumerate(settled) if decision is None]
-        weighed = iter(weigh(contested) if contested else ())
-        decisions = []
-        for question, decision in zip(questions, settled, strict=True):
-            decision = decision or self._conclude(question, next(weighed))
-            if decision.p_correct is None and (rate := self.base_rate(question, decision)) is not None:
-                decision = replace(decision, p_correct=rate)
-            decisions.append(decision)
-        return decisions
+        contested = [question for question, decision in zip(questions, settled, strict=True) if decision is None]
+        weighed = iter(self.weigh(contested) if contested else ())
+        return [done or self.conclude(q, next(weighed)) for q, done in zip(questions, settled, strict=True)]
 
-    def _conclude(self, question: Question, evidence: Evidence | Failure) -> Decision:
+    def conclude(self, question: Question, evidence: Evidence | Failure) -> Decision:
         if isinstance(evidence, Failure):
             return failed(question, evidence, self.policy)
         return commit(question, evidence, self.policy)
 
     def pick(self, records: Sequence[Record]) -> list[Pick]:
-        decisions = iter(self.decide([Question.of(record) for record in records if record.candidates]))
+        questions = [self.question(record) for record in records if record.candidates]
+        decided = zip(questions, self.decide(questions), strict=True)
         return [
-            as_pick(record, next(decisions))
+            as_pick(record, *next(decided))
             if record.candidates
             else Pick(id=record.id, lineage=None, text=None, reason="error", detail="the row has no candidate")
             for record in records
@@ -92,12 +123,13 @@ def failed(question: Question, failure: Failure, policy: Policy) -> Decision:
     )
 
 
-def as_pick(record: Record, decision: Decision) -> Pick:
+def as_pick(record: Record, question: Question, decision: Decision) -> Pick:
     candidate = record.candidates[decision.index]
     return Pick(
         id=record.id,
         lineage=record.lineages()[decision.index],
         text=candidate.text,
+        answer=question.answers[decision.index].shown,
         tool_calls=candidate.tool_calls or None,
         reason=decision.reason,
         p_correct=decision.p_correct,
@@ -105,4 +137,5 @@ def as_pick(record: Record, decision: Decision) -> Pick:
         index=decision.index,
         scores=list(decision.scores),
         detail=decision.detail,
+        remarks=list(decision.remarks),
     )

@@ -1,47 +1,57 @@
-"""How each candidate stands among the others: on the final answer, and on the way to it."""
+"""How each candidate stands beside another: on the final answer, and on the way to it."""
 
 import math
-from itertools import combinations
+from collections.abc import Sequence
+from functools import lru_cache
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tiebreak.answers.question import Question
-from tiebreak.signals.surface import Reading
-
-Floats = NDArray[np.float32]
-RELATIONS = "same_answer same_words same_numbers numbers_confirmed like_spelling near_value reached_by reaches".split()
+from tiebreak.signals.text import PairSignal, Values
+from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply, overlap
 
 
-def relations(readings: list[Reading], question: Question) -> Floats:
-    """(candidates, candidates, `RELATIONS`): entry [i, j] describes candidate i beside candidate j."""
-    count, keys, outcomes = len(readings), question.keys, question.outcomes
-    table = [[(0.0,) * len(RELATIONS)] * count for _ in readings]
-    for i, j in combinations(range(count), 2):
-        a, b = readings[i], readings[j]
-        same = outcomes[i] == outcomes[j]
-        words, shared = _overlap(a.words, b.words), len(a.derived & b.derived)
-        numbers = shared / (len(a.derived) + len(b.derived) - shared + 1)
-        differ = not same and keys[i] is not None and keys[j] is not None
-        spelling = differ and _overlap(a.spelling, b.spelling)
-        near = differ and a.value is not None and b.value is not None and _nearness(a.value, b.value)
-        a_in_b, b_in_a = not same and _reaches(b, a), not same and _reaches(a, b)
-        table[i][j] = (same, words, numbers, shared / (len(a.derived) + 1), spelling, near, a_in_b, b_in_a)
-        table[j][i] = (same, words, numbers, shared / (len(b.derived) + 1), spelling, near, b_in_a, a_in_b)
-    return np.array(table, dtype=np.float32)
+class Agreement(PairSignal):
+    name = "agreement"
+    meanings = {
+        "same_answer": "other replies that give the same answer",
+        "same_words": "the words that it shares with other replies",
+        "same_numbers": "the intermediate results that it shares with other replies",
+        "numbers_confirmed": "how many of its intermediate results other replies also get",
+        "like_spelling": "other answers that are spelt almost the same",
+        "near_value": "other answers of almost the same size",
+        "reached_by": "other replies whose working passes through its answer",
+        "reaches": "whether its working passes through another reply's answer",
+    }
+
+    def compare(self, asked: TokenisedQuestion, one: TokenisedReply, others: Sequence[TokenisedReply]) -> list[Values]:
+        return [_beside(one, other) for other in others]
 
 
-def _overlap(a: set[str], b: set[str]) -> float:
-    shared = len(a & b)
-    return shared / (len(a) + len(b) - shared or 1)
+def _beside(one: TokenisedReply, other: TokenisedReply) -> Values:
+    same, shared = one.outcome == other.outcome, len(one.derived & other.derived)
+    rivals = not same and one.is_short and other.is_short
+    return {
+        "same_answer": same,
+        "same_words": overlap(one.working.words, other.working.words),
+        "same_numbers": shared / (len(one.derived) + len(other.derived) - shared + 1),
+        "numbers_confirmed": shared / (len(one.derived) + 1),
+        "like_spelling": rivals and overlap(_trigrams(one.normal[:200]), _trigrams(other.normal[:200])),
+        "near_value": rivals and _nearness(one.size, other.size),
+        "reached_by": not same and _reaches(other, one),
+        "reaches": not same and _reaches(one, other),
+    }
 
 
-def _nearness(a: float, b: float) -> float:
-    return math.exp(-8 * abs(a - b) / (max(a, b) or 1))
+@lru_cache(maxsize=2048)
+def _trigrams(text: str) -> frozenset[str]:
+    padded = f"^{text}$"
+    return frozenset(padded[start : start + 3] for start in range(len(padded) - 2))
 
 
-def _reaches(worker: Reading, other: Reading) -> bool:
+def _nearness(a: float | None, b: float | None) -> float:
+    return 0 if a is None or b is None else math.exp(-8 * abs(a - b) / (max(a, b) or 1))
+
+
+def _reaches(worker: TokenisedReply, other: TokenisedReply) -> bool:
     """One candidate passes through the other's final answer on the way to its own."""
-    if other.value is not None:
-        return other.value in worker.derived
-    return len(other.stated) > 2 and other.stated in worker.working
+    if other.size is not None:
+        return other.size in worker.derived
+    return len(other.written) > 2 and other.written in worker.working_text

@@ -2,20 +2,15 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from tiebreak.answers.question import Question
+from tiebreak.answers.question import Question, Reply
 from tiebreak.errors import InputError, ModelError
 from tiebreak.models import ModelLike, open_model
-from tiebreak.models.cache import Cache
-from tiebreak.models.protocol import Chat, Failure, LogOdds
-from tiebreak.options import CacheLike
+from tiebreak.models.protocol import Chat, Failure, LogOdds, Model
 from tiebreak.records.digest import digest
-from tiebreak.selection.commit import Evidence, Policy
-from tiebreak.selection.selector import Selector
-from tiebreak.usage import Usage
+from tiebreak.signals.signal import Block, ItemSignal, model_origin
 
 DEFAULT_MARGIN = 1.0
 """In log-odds. The scores of a judge that knows nothing seldom differ by this much."""
@@ -48,59 +43,35 @@ def judge_chats(template: str | None, prompt: str, draft: str | None, candidate:
     return chats
 
 
-class Judge(Selector):
-    batch_size = 16
+class Judge(ItemSignal):
+    name, margin, calls_an_item = "judge", DEFAULT_MARGIN, 2
+    columns = ("score", "bounded")
+    meanings = {"score": "the judge's verdict", "bounded": "whether the judge's score is only a bound"}
+    model: Model
 
-    def __init__(
-        self, model: ModelLike, policy: Policy | None = None, *, template: str | None = None, cache: CacheLike = None
-    ) -> None:
-        super().__init__(policy or Policy(margin=DEFAULT_MARGIN))
+    def __init__(self, model: ModelLike, template: str | None = None) -> None:
         needed = {"prompt", "candidate", "right", "wrong"}
         if template is not None and (missing := needed - set(_PLACE.findall(template))):
             raise InputError(f"the judge's template has no {{{min(missing)}}}; add that place to it")
-        self.model, self.template, self.cache = open_model(model), template, Cache(cache)
-        self.uses_local_model = self.model.is_local
-        self.batch_size = 16 if self.model.is_local else 64
-        self._is_checked = False
+        self.model, self.template = open_model(model), template
+        self.cost = "model" if self.model.is_local else "paid"
+        self.origin, self._named, self._is_checked = model_origin(self.name, model), model, False
+
+    def settings(self) -> dict[str, Any]:
+        return {"model": self._named, "template": self.template}
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.model.fingerprint, self.template or DRAFT_TEMPLATE, asdict(self.policy))
+        return digest(self.name, self.version, self.model.fingerprint, self.template or DRAFT_TEMPLATE)
 
-    @property
-    def usage(self) -> Usage:
-        return self.model.usage
+    def item(self, question: Question, reply: Reply) -> tuple[str, str | None, str]:
+        return question.text, question.draft, reply.content
 
-    def notes(self) -> list[str]:
-        return ["A judge is unproven until `tiebreak evaluate --judge` has tested it on graded rows of your data."]
+    def remarks(self, question: Question, block: Block) -> list[str]:
+        return ["scores are bounds: a label was below the server's list"] if block[:, 1].any() else []
 
-    def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
-        """A row is judged whole or not at all: one candidate's failure would leave an unfair contest."""
-        results: list[Evidence | Failure] = []
-        for verdicts in self.score(questions):
-            failure = next((verdict for verdict in verdicts if isinstance(verdict, Failure)), None)
-            scored = [verdict for verdict in verdicts if isinstance(verdict, LogOdds)]
-            bounds = sum(verdict.bounded for verdict in scored)
-            detail = f"{bounds} scores are bounds: a label was below the server's list" if bounds else None
-            results.append(failure or Evidence([verdict.value for verdict in scored], detail=detail))
-        return results
-
-    def score(self, questions: Sequence[Question]) -> list[list[LogOdds | Failure]]:
+    def score(self, items: list[tuple[str, str | None, str]]) -> list[list[float] | Failure]:
         """Half the difference between the two askings, so a fixed liking for a letter cancels."""
-        items = [
-            (question.text, question.draft, answer.content) for question in questions for answer in question.replies
-        ]
-        scope = digest("judge", self.model.fingerprint, self.template or DRAFT_TEMPLATE)
-        rows = iter(self.cache.vectors(scope, items, self._ask))
-        return [
-            [
-                row if isinstance(row, Failure) else LogOdds(float(row[0]), float(row[1]), bool(row[2]))
-                for _, row in zip(question.replies, rows, strict=False)
-            ]
-            for question in questions
-        ]
-
-    def _ask(self, items: list[tuple[str, str | None, str]]) -> list[list[float] | Failure]:
         self.warm_up()
         odds = self.model.log_odds([chat for item in items for chat in judge_chats(self.template, *item)])
         results: list[list[float] | Failure] = []
@@ -110,7 +81,7 @@ class Judge(Selector):
             elif not math.isfinite(one.value - other.value):
                 results.append(Failure("error", "the model gave a probability that is not a number"))
             else:
-                results.append([(one.value - other.value) / 2, min(one.mass, other.mass), one.bounded or other.bounded])
+                results.append([(one.value - other.value) / 2, one.bounded or other.bounded])
         return results
 
     def warm_up(self) -> None:

@@ -1,0 +1,155 @@
+"""A corpus with its signals computed, once, for any number of fits on parts of it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tiebreak.errors import InputError, ModelError
+from tiebreak.learning import splits
+from tiebreak.learning.corpus import Corpus, LabelKind, Row, by_strength
+from tiebreak.models.cache import Cache
+from tiebreak.progress import log, progress
+from tiebreak.ranker.builtin import Shipped, shipped_weights
+from tiebreak.ranker.recipe import Recipe
+from tiebreak.selection.commit import Policy, settle
+from tiebreak.selection.configuring import policy_for
+from tiebreak.signals.critic import Critic
+from tiebreak.signals.registry import named_signals
+from tiebreak.signals.signal import Signal
+from tiebreak.signals.table import FeatureTable, Flags, Floats, Group, Integers
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    rows: Sequence[Row]
+    table: FeatureTable
+    labels: Floats
+    """From 0 to 1 for each row of the table, and NaN where there is none."""
+    label_kind: LabelKind | None
+    groups: Integers
+    """A number for each question, shared by those that no split may part."""
+    recipe: Recipe
+    policy: Policy
+    """It names only the user's default, if there is one."""
+    signals: tuple[Signal, ...]
+    cache: Cache
+    shipped: Shipped | None = None
+    """The built-in weights, if the method starts from them."""
+
+    @classmethod
+    def of(cls, corpus: Corpus, options: Mapping[str, Any], shipped: Shipped | None = None) -> "TrainingSet":
+        """`options` are those of `fit`. `shipped` takes the place of the package's own built-in weights."""
+        recipe, policy, named = Recipe.of(options), policy_for(options, Policy()), named_signals(options)
+        _check(corpus, recipe)
+        # The other lineages' answers teach for nothing, unless a signal could cost money on them or be swayed by them.
+        rows = [_alone(row) for row in corpus.rows] if named else corpus.rows
+        others = sorted({name for row in rows for name in row.record.lineages()}.difference(corpus.lineages))
+        backbone = recipe.backbone_signal()
+        signals = (
+            *recipe.free_signals([*corpus.lineages, *others], corpus.columns),
+            *named,
+            *([backbone] if backbone else []),
+        )
+        cache = Cache(options.get("cache"))
+        table = _features(rows, signals, replace(policy, strength=by_strength(rows, options.get("default"))), cache)
+        shipped = (shipped or shipped_weights()) if recipe.preset.compares and "builtin" not in recipe.without else None
+        return cls(
+            rows,
+            shipped.weights.read(table) if shipped else table,
+            _scaled_labels(rows, corpus.label_kind, table),
+            corpus.label_kind,
+            _groups(corpus, recipe),
+            recipe,
+            policy,
+            signals,
+            cache,
+            shipped,
+        )
+
+    def take(self, questions: Integers) -> "TrainingSet":
+        return replace(
+            self,
+            rows=[self.rows[index] for index in questions],
+            table=self.table.take(questions),
+            labels=self.labels[self.table.rows_of(questions)],
+            groups=self.groups[questions],
+        )
+
+    @cached_property
+    def choices(self) -> list[Group]:
+        """Each question's candidates to choose among."""
+        return [
+            tuple(whole[place] for place in row.places) for whole, row in zip(self.table.groups, self.rows, strict=True)
+        ]
+
+    @cached_property
+    def contested(self) -> Flags:
+        """For each question, whether those candidates need scores."""
+        return np.array([settle(row.question, self.policy) is None for row in self.rows], dtype=bool)
+
+    @cached_property
+    def labelled(self) -> Flags:
+        """For each question, whether any of those candidates has a label."""
+        return np.array([any(label == label for label in row.labels) for row in self.rows], dtype=bool)
+
+
+def _check(corpus: Corpus, recipe: Recipe) -> None:
+    if unknown := [name for name in recipe.prices if name not in corpus.lineages]:
+        raise InputError(f"--price names {unknown[0]!r}; the lineages are {', '.join(corpus.lineages)}")
+    if corpus.label_kind is None and recipe.preset.backbone:
+        raise InputError(f"the {recipe.method} method needs labels; add them with `tiebreak grade`, or use light")
+
+
+def _alone(row: Row) -> Row:
+    record = row.record.with_candidates(row.candidates)
+    return replace(row, record=record, places=tuple(range(len(row.places))), whole_labels=row.labels)
+
+
+def _groups(corpus: Corpus, recipe: Recipe) -> Integers:
+    if not recipe.by_source:
+        return corpus.groups
+    groups = splits.clusters(corpus.groups, [row.record.source for row in corpus.rows])
+    if len(set(groups)) < 2:
+        raise InputError("a split by source needs two sources that share no prompt; add one, or drop --by-source")
+    return groups
+
+
+def _features(rows: Sequence[Row], signals: Sequence[Signal], policy: Policy, cache: Cache) -> FeatureTable:
+    table = FeatureTable([row.whole for row in rows])
+    defaults = {index: policy.default(question) for index, question in enumerate(table.questions)}
+    with progress("Reading answers", len(rows)) as advance:
+        table = table.with_signals([signal for signal in signals if signal.cost == "free"], cache, defaults, advance)
+    # A critic has yet to be trained.
+    for signal in (signal for signal in signals if signal.cost != "free" and not isinstance(signal, Critic)):
+        wanted = {index: first for index, first in defaults.items() if settle(table.questions[index], policy) is None}
+        if signal.cost == "paid":
+            calls = sum(signal.most_calls(table.questions[index]) for index in wanted)
+            log.info("The %s signal may make up to %s calls.", signal.name, f"{calls:,}")
+        with progress(f"Computing the {signal.name} signal", len(wanted)) as advance:
+            table = table.with_signals([signal], cache, wanted, advance)
+        _check_it_worked(table, signal, len(wanted))
+    for signal in (signal for signal in signals if signal.cost == "free"):
+        _check_it_worked(table, signal, len(rows))
+    return table
+
+
+def _check_it_worked(table: FeatureTable, signal: Signal, asked: int) -> None:
+    failures = table.signals[signal.name].failures if asked else {}
+    if 2 * len(failures) > asked:
+        ((cause, _),) = Counter(failure.detail for failure in failures.values()).most_common(1)
+        raise ModelError(f"the {signal.name} signal failed on {len(failures):,} of {asked:,} questions: {cause}")
+
+
+def _scaled_labels(rows: Sequence[Row], kind: LabelKind | None, table: FeatureTable) -> Floats:
+    """A rating counts by how far it is from the other ratings on its question, so its scale does not matter."""
+    labels = np.array([label for row in rows for label in row.whole_labels], dtype=float)
+    if kind == "quality":
+        known, index = ~np.isnan(labels), table.question_index
+        means = np.bincount(index, np.nan_to_num(labels)) / np.maximum(np.bincount(index, known), 1)
+        leads = labels - means[index]
+        labels = np.clip(0.5 + leads / (4 * np.nanstd(leads) or 1), 0, 1)
+    return labels.astype(np.float32)

@@ -1,0 +1,142 @@
+"""The steps that turn held-out scores into decisions: probabilities, thresholds, and whether learning helped at all."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from tiebreak.learning.dataset import TrainingSet
+from tiebreak.learning.model_selection import is_real
+from tiebreak.learning.splits import spread
+from tiebreak.ranker.calibration import Basis, Calibration, platt
+from tiebreak.ranker.learned import Learned, Rule
+from tiebreak.ranker.ranker import Ranker, Scorer
+from tiebreak.selection.commit import Decision, commit, settle
+from tiebreak.signals.table import Group, Integers
+
+COMPARING_MARGIN = 0.01
+"""A ranker that compares knows each lineage's strength, so it needs little more than a guard against noise."""
+MARGINS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 1.0)
+RISK_LIMITS = (1.0, 0.8, 0.5, 0.2)
+KEEP_OF_COSTLY_GAIN = 0.9
+"""The share of the costly signals' expected gain that is kept when they are computed only on close questions."""
+DROP_ERRORS = 1.0
+"""How far a plain rule must lead a ranker with built-in weights, in standard errors, to take its place."""
+KEEP_ERRORS = 0.5
+"""The lead that keeps any other ranker. It is low because half an ensemble makes each estimate."""
+
+
+def picked_rows(groups: Sequence[Group], decisions: Sequence[Decision]) -> Integers:
+    return np.array([group[decision.index] for group, decision in zip(groups, decisions, strict=True)], dtype=np.int64)
+
+
+def calibrated(selector: Learned, held_out: Scorer, data: TrainingSet) -> Learned:
+    """Fits on the natural mix of questions, and on the candidates that get picked, which run high."""
+    basis: Basis = "labels" if data.label_kind == "correct" else "ratings" if data.label_kind else "estimate"
+    compares = data.recipe.preset.compares
+    used = np.flatnonzero(data.labelled & (data.contested | compares)).tolist()
+    selector = replace(selector, calibration=Calibration(basis))
+    if selector.ranker.is_blank:
+        return selector
+    groups = [data.choices[index] for index in used]
+    scores = held_out.score(groups, data.contested[used])
+    tops = [max(zip(scored.logits, group, strict=True)) for scored, group in zip(scores, groups, strict=True)]
+    labels = data.labels[[row for _, row in tops]]
+    slope, offset = platt([logit for logit, _ in tops], np.nan_to_num(labels), ~np.isnan(labels))
+    selector = replace(selector, calibration=Calibration(basis, slope, offset))
+    if compares:
+        return replace(selector, policy=replace(selector.policy, margin=COMPARING_MARGIN))
+
+    questions = [data.rows[index].question for index in used]
+    evidence = [selector.evidence(question, scored) for question, scored in zip(questions, scores, strict=True)]
+    defaults = np.array([group[selector.policy.default(q)] for group, q in zip(groups, questions, strict=True)], int)
+    risks, picks = np.array([scored.risk for scored in scores]), {}
+    for margin in MARGINS:
+        policy = replace(selector.policy, margin=margin)
+        picks[margin] = picked_rows(groups, [commit(*pair, policy) for pair in zip(questions, evidence, strict=True)])
+
+    def merit(setting: tuple[float, float]) -> float:
+        """Answers gained, less half a standard error, so a looser rule has to earn its place."""
+        gains = np.nan_to_num(data.labels[picks[setting[0]]] - data.labels[defaults]) * (risks <= setting[1])
+        return gains.sum() - np.sqrt((gains**2).sum()) / 2
+
+    margin, most_risk = max(product(MARGINS[::-1], RISK_LIMITS[::-1]), key=merit)
+    calibration = replace(selector.calibration, most_risk=most_risk)
+    return replace(selector, policy=replace(selector.policy, margin=margin), calibration=calibration)
+
+
+def with_asking_threshold(selector: Learned, held_out: Scorer, data: TrainingSet) -> Learned:
+    """Finds the lead beyond which the costly signals seldom change a pick.
+
+    The gain is taken from the full ranker's probabilities, which are far less noisy than the labels.
+    """
+    groups = [group for group, is_contested in zip(data.choices, data.contested, strict=True) if is_contested]
+    if not selector.ranker.costly or not groups:
+        return selector
+    without, with_them = held_out.score(groups), held_out.score(groups, np.ones(len(groups), dtype=bool))
+    chances = [selector.calibration.chances(scored.logits) for scored in with_them]
+    gains = np.array([max(full) - full[np.argmax(free.logits)] for free, full in zip(without, chances, strict=True)])
+    leads = np.array([scored.lead for scored in without])
+    order = np.argsort(leads)
+    needed = np.searchsorted(gains[order].cumsum(), KEEP_OF_COSTLY_GAIN * gains.sum()) + 1
+    ask_below = float(leads[order[needed]]) if needed < len(order) else np.inf
+    return replace(selector, ranker=replace(selector.ranker, ask_below=ask_below))
+
+
+def with_best_rule(selector: Learned, held_out: Scorer, data: TrainingSet) -> Learned:
+    """Keeps the ranker, unless a vote or the default alone does as well on the labelled questions."""
+    plain = replace(selector, policy=replace(selector.policy, margin=0.0), ranker=Ranker(), signals=())
+    rivals: dict[Rule, Learned] = {"vote": replace(plain, rule="vote"), "lineage": replace(plain, rule="lineage")}
+    groups = [group for group, use in zip(data.choices, data.labelled & data.contested, strict=True) if use]
+    picks = {
+        rule: picked_rows(groups, each.decide_groups(held_out, groups))
+        for rule, each in (rivals | {"learned": selector}).items()
+    }
+    known = ~np.isnan(sum(data.labels[rows] for rows in picks.values()))
+    results = {rule: data.labels[rows[known]] for rule, rows in picks.items()}
+    given = np.array([label for row in data.rows for label in row.whole_labels], dtype=float)
+    scores = {str(rule): float(given[rows[known]].mean()) for rule, rows in picks.items() if known.any()}
+    findings = replace(selector.provenance.findings, tuned_on=int(known.sum()), tuning_scores=scores)
+    selector = replace(selector, provenance=replace(selector.provenance, findings=findings))
+
+    ranker, may_vote = selector.ranker, data.recipe.preset.compares
+    better: Rule = "vote" if may_vote and results["vote"].sum() >= results["lineage"].sum() else "lineage"
+    lead = results["learned"] - results[better]
+    if ranker.prior and ranker.prior.trust > 0:
+        keep = not is_real(-lead, DROP_ERRORS)
+    else:
+        keep = not ranker.is_blank and (not may_vote or is_real(lead, KEEP_ERRORS))
+    if keep:
+        return selector
+    free = tuple(signal for signal in selector.signals if signal.cost == "free")
+    return replace(selector, rule=better, policy=plain.policy, ranker=replace(ranker, costly=None), signals=free)
+
+
+def with_base_rates(selector: Learned, held_out: Scorer, data: TrainingSet) -> Learned:
+    """For the picks that get no score from a ranker."""
+    if data.label_kind != "correct":
+        return selector
+
+    def rate(rows: Sequence[int] | Integers) -> float:
+        labels = data.labels[np.array(rows, dtype=int)]
+        return round(float(np.nansum(labels) + 1) / float((~np.isnan(labels)).sum() + 2), 5)
+
+    table, policy = data.table, selector.policy
+    contested = [group for group, is_contested in zip(data.choices, data.contested, strict=True) if is_contested]
+    rows = np.array([row for group in contested for row in group], dtype=int)
+    fallback = {name: rate(rows[table.lineages[rows] == name]) for name in policy.strength}
+    calibration = replace(selector.calibration, fallback_rates=fallback)
+    if selector.ranker.is_blank:
+        calibration = replace(
+            calibration, chosen_rate=rate(picked_rows(contested, selector.decide_groups(held_out, contested)))
+        )
+    if not selector.ranker.mix:
+        agreed: dict[int, list[int]] = {}
+        for group in spread(data.choices):
+            ranked = sorted(group, key=lambda row: policy.rank(str(table.lineages[row])))
+            for size in {*range(1, min(len(group), 8) + 1), len(group)}:
+                if decision := settle(table.question_of(tuple(ranked[:size])), policy):
+                    agreed.setdefault(size, []).append(ranked[decision.index])
+        calibration = replace(calibration, agreed_rates={size: rate(rows) for size, rows in sorted(agreed.items())})
+    return replace(selector, calibration=calibration)

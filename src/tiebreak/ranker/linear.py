@@ -1,0 +1,121 @@
+"""The linear stage, which scores each candidate on its own: right answers should outscore wrong ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tiebreak.ranker.logistic import Block, fit_logistic
+from tiebreak.ranker.targets import Targets
+from tiebreak.signals.table import floats, ONE, FeatureTable, Flags, Floats, Integers
+from tiebreak.signals.tokens import TERM_BUCKETS
+
+FEWEST_USES = 4
+"""Questions in which a term must occur to get a weight."""
+WeightScales = Mapping[str, Mapping[str, float]]
+"""For each gate and column, the standard deviation of the weight's normal prior."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Weights on the hashed terms of one signal."""
+
+    signal: str
+    terms: Integers
+    idf: Floats
+    weights: Floats
+    """(terms, members)."""
+
+    @classmethod
+    def of(cls, table: FeatureTable, signal: str) -> "Vocabulary":
+        matrix = table.signals[signal].values
+        questions = np.repeat(table.question_index, np.diff(matrix.indptr))
+        used = np.sort(questions * TERM_BUCKETS + matrix.indices)
+        uses = np.bincount(used[np.diff(used, prepend=-1) > 0] % TERM_BUCKETS)
+        terms = np.flatnonzero(uses >= FEWEST_USES)
+        idf = 1 + np.log(len(table.questions) / uses[terms])
+        return cls(signal, terms, idf.astype(np.float32), np.empty((len(terms), 0), dtype=np.float32))
+
+    def inputs(self, table: FeatureTable) -> sparse.csr_array:
+        """Terms weighted by idf, with each row of about unit length."""
+        matrix, lookup = table.signals[self.signal].values, np.zeros(TERM_BUCKETS, dtype=np.int32)
+        lookup[self.terms] = np.arange(1, len(self.terms) + 1)
+        columns = lookup[matrix.indices]
+        starts = np.append(0, np.cumsum(columns > 0))[matrix.indptr].astype(np.int32)
+        columns = columns[columns > 0] - 1
+        inputs = sparse.csr_array((self.idf[columns], columns, starts), (len(table), len(self.terms)))
+        inputs.data /= np.repeat(np.sqrt(1 + inputs @ self.idf), np.diff(starts))
+        return inputs
+
+
+@dataclass(frozen=True)
+class Linear:
+    columns: tuple[str, ...]
+    mean: Floats
+    deviation: Floats
+    weights: Mapping[str, Floats]
+    """(columns, members) for each gate. A gate is a column that is 1 on the rows that its weights apply to."""
+    vocabulary: Vocabulary | None = None
+
+    @classmethod
+    def blank(cls, members: int = 4) -> "Linear":
+        nothing = np.empty(0, dtype=np.float32)
+        return cls((), nothing, nothing, {ONE: np.empty((0, members), dtype=np.float32)})
+
+    def design_matrix(self, table: FeatureTable) -> Floats:
+        """In standard deviations from the training mean. An unknown value is the mean."""
+        values = np.clip((table.select(self.columns) - self.mean) / self.deviation, -3, 3)
+        values[np.isnan(values)] = 0
+        return values
+
+    def predict(self, table: FeatureTable) -> Floats:
+        """(rows, members)."""
+        design, gates = self.design_matrix(table), table.select(list(self.weights)).T == 1
+        logits = np.zeros((len(table), self.members), dtype=np.float32)
+        for rows, weights in zip(gates, self.weights.values(), strict=True):
+            logits[rows] += design[rows] @ weights
+        if self.vocabulary:
+            logits += self.vocabulary.inputs(table) @ self.vocabulary.weights
+        return logits
+
+    @property
+    def members(self) -> int:
+        return self.weights[ONE].shape[1]
+
+
+class LinearProblem:
+    """A linear stage's inputs, made once so that it can be fitted under several priors."""
+
+    def __init__(self, table: FeatureTable, scales: WeightScales, terms: str | None = None) -> None:
+        columns = tuple(dict.fromkeys(name for gate in scales.values() for name in gate))
+        values = table.select(columns)
+        known = np.maximum((~np.isnan(values)).sum(0), 1)
+        mean = np.nansum(values, 0, dtype=np.float64) / known
+        deviation = np.sqrt(np.nansum((values - mean) ** 2, 0) / known)
+        # A column that never varied says nothing, whatever it does later.
+        deviation[deviation < 1e-9] = np.inf
+        if ONE in columns:
+            mean[columns.index(ONE)], deviation[columns.index(ONE)] = 0, 1
+        vocabulary = Vocabulary.of(table, terms) if terms else None
+        self._unfitted = Linear(columns, mean.astype(np.float32), deviation.astype(np.float32), {}, vocabulary)
+        design, gates = self._unfitted.design_matrix(table), table.select(list(scales)).T == 1
+        self._inputs: list[tuple[Any, Any]] = [
+            (slice(None), design) if rows.all() else (np.flatnonzero(rows), design[rows]) for rows in gates
+        ]
+        if vocabulary:
+            self._inputs.append((slice(None), vocabulary.inputs(table)))
+
+    def fit(
+        self, scales: WeightScales, term_scale: float, targets: Targets, trains: Flags, offset: Floats, pointwise: float
+    ) -> tuple[Linear, Floats]:
+        """The stage, and its logits for each row and member. `trains` is (rows, members)."""
+        linear = self._unfitted
+        priors: list[Any] = [floats([gate.get(name, 0) for name in linear.columns]) for gate in scales.values()]
+        if linear.vocabulary:
+            priors.append(np.full(len(linear.vocabulary.terms), term_scale, dtype=np.float32))
+        blocks = [Block(rows, inputs, prior) for (rows, inputs), prior in zip(self._inputs, priors, strict=True)]
+        weights, logits = fit_logistic(blocks, targets, trains, offset, pointwise)
+        vocabulary = linear.vocabulary and replace(linear.vocabulary, weights=weights.pop())
+        return replace(linear, weights=dict(zip(scales, weights, strict=True)), vocabulary=vocabulary), logits

@@ -1,0 +1,43 @@
+"""Applies a command's options to a selector."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from tiebreak.answers.answer import Extractor
+from tiebreak.errors import InputError
+from tiebreak.importing import import_function
+from tiebreak.selection.commit import Policy
+from tiebreak.selection.selector import Selector
+
+Chosen = TypeVar("Chosen", bound=Selector)
+
+
+def extractor_for(options: Mapping[str, Any]) -> Extractor | None:
+    field, key = options.get("field"), options.get("key")
+    if field is not None and key is not None:
+        raise InputError("give --field or --key, not both")
+    if field is None and key is None:
+        return None
+    return Extractor(field, import_function(key.removeprefix("python:")) if isinstance(key, str) else key)
+
+
+def policy_for(options: Mapping[str, Any], policy: Policy) -> Policy:
+    if not options.get("margin", 0) >= 0:
+        raise InputError("--margin must be 0 or more")
+    default = options.get("default")
+    return replace(
+        policy,
+        strength=tuple(dict.fromkeys([default, *policy.strength])) if default else policy.strength,
+        **{name: options[name] for name in ("margin", "pass_agreed") if name in options},
+    )
+
+
+def configured(selector: Chosen, options: Mapping[str, Any]) -> Chosen:
+    """`options` holds only those that were given."""
+    extractor = extractor_for(options) or selector.extractor
+    if selector.is_fitted and extractor != selector.extractor:
+        raise InputError("a fitted selector reads answers as it did in training; give --field or --key to `fit`")
+    if selector.is_fitted and "margin" in options:
+        raise InputError("--margin belongs to a judge or a signal that chooses alone; a fitted selector has its own")
+    return selector.changed(policy=policy_for(options, selector.policy), extractor=extractor)

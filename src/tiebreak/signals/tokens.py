@@ -1,0 +1,118 @@
+"""A question's and its replies' words and numbers, found once for all the signals that read text."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiebreak.answers.question import Question
+
+TOKEN = re.compile(r"[^\W\d]+|\d[\d,]*\d(?:\.\d+)?|\d(?:\.\d+)?|\S")
+TERM_BUCKETS = 1 << 20
+ENDING = 40
+"""Tokens before the final answer that count as its conclusion."""
+REMEMBERED = 32
+"""Questions whose tokens are kept."""
+
+
+class Tokens:
+    """A text's lower-case tokens, and its numbers in order."""
+
+    def __init__(self, text: str) -> None:
+        self.tokens = TOKEN.findall(text.lower().replace("\\n", " "))
+        self.counts = Counter(self.tokens)
+        self.values = {token: float(token.replace(",", "")[:30]) for token in self.counts if token[0].isdecimal()}
+        self.numbers = [self.values[token] for token in self.tokens if token in self.values] if self.values else []
+        self.words = {token for token in self.counts if len(token) > 2 and token not in self.values}
+
+
+class TokenisedReply:
+    def __init__(self, asked: "TokenisedQuestion", place: int) -> None:
+        question = asked.question
+        self.place, self.outcome = place, question.outcomes[place]
+        self.reply, self.answer = reply, answer = question.replies[place], question.answers[place]
+        self.is_short = answer.key is not None and answer.kind not in ("prose", "program", "calls")
+        """It has a final answer that is less than the whole reply's work."""
+        start = max(0, reply.text.find(reply.body[:200])) + answer.start
+        self.working_text = reply.text[:start] if self.is_short and start > len(reply.text) // 2 else reply.content
+        self.working = Tokens(self.working_text)
+        """All that comes before a late final answer, and otherwise everything."""
+        self.derived = set(self.working.numbers) - asked.given
+        """Numbers in the working that the question did not give."""
+        self.option = option = asked.options.get(answer.key or "")
+        self.normal = " ".join(option.tokens) if option else (answer.key or "") * self.is_short
+        """The final answer's key, or the text of the option that it names."""
+        self.written = answer.text.strip("\"'`") if self.is_short and not option else self.normal
+        self.size = abs(answer.number) if answer.number is not None else None
+        """The final answer's size, if it is a number or an option that starts with one."""
+        if option:
+            self.size = option.numbers[0] if option.numbers else None
+
+
+class TokenisedQuestion:
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.options = {letter: Tokens(text) for letter, text in question.context.options.items()}
+        self.stem = Tokens(_stem(question))
+        self.given = set(self.stem.numbers)
+        self.draft = Tokens(question.draft) if question.draft else None
+        places: dict[tuple[str, bool], int] = {}
+        self.distinct: list[TokenisedReply] = []
+        """Each different reply, once."""
+        self.places: list[int] = []
+        """Where each candidate is in `distinct`."""
+        for place, reply in enumerate(question.replies):
+            self.places.append(places.setdefault((reply.content, reply.cut_off), len(places)))
+            if len(places) > len(self.distinct):
+                self.distinct.append(TokenisedReply(self, place))
+
+
+def _stem(question: Question) -> str:
+    text, options = question.text, question.context.options
+    return (options and text[: max(0, text.rfind(options["A"], 0, text.rfind(options["B"])))]) or text
+
+
+@dataclass(frozen=True, eq=False)
+class _Identity:
+    question: Question
+
+    def __hash__(self) -> int:
+        return id(self.question)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.question is self.question
+
+
+def tokenised(question: Question) -> TokenisedQuestion:
+    return _tokenised(_Identity(question))
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _tokenised(key: _Identity) -> TokenisedQuestion:
+    return TokenisedQuestion(key.question)
+
+
+def hashed(terms: Iterable[str]) -> NDArray[np.int32]:
+    """So that a saved selector holds no words from its training data."""
+    return np.sort(np.fromiter(map(crc32, map(str.encode, terms)), np.int64) % TERM_BUCKETS).astype(np.int32)
+
+
+def share(wanted: Set[Any], present: Set[Any]) -> float:
+    return len(wanted & present) / len(wanted) if wanted else np.nan
+
+
+def overlap(one: Set[Any], other: Set[Any]) -> float:
+    shared = len(one & other)
+    return shared / (len(one) + len(other) - shared or 1)
+
+
+def distance(a: float, b: float) -> float:
+    """Between two sizes, on a log scale."""
+    return math.log(1e-3 + abs(a - b) / (max(a, b) or 1))
