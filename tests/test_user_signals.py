@@ -92,7 +92,7 @@ def test_a_costly_class_is_deduplicated_and_cached():
     rows, Hedges.asked = [row_of("I guess #### 1", "#### 2")] * 3 + [row_of("#### 1", "So #### 1")], 0
     assert [pick.lineage for pick in tiebreak.select(rows, signal=Hedges)] == ["b", "b", "b", "a"]
     run = tiebreak.select(rows, signal=Hedges())
-    assert [pick.scores for pick in run][0] == [0, 1]
+    assert [pick.scores for pick in run] == [[0, 1]] * 3 + [[None, None]]
     assert (Hedges.asked, "1 scores came from the cache" in str(run.summary)) == (1, True)
 
 

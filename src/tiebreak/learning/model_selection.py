@@ -10,6 +10,7 @@ from tiebreak.ranker.linear import Linear, LinearProblem, WeightScales
 from tiebreak.ranker.prior import QUALITY
 from tiebreak.ranker.ranker import known_mean
 from tiebreak.ranker.targets import Targets
+from tiebreak.signals.kind import WORK
 from tiebreak.signals.signal import Signal
 from tiebreak.signals.table import ONE, FeatureTable, Flags, Floats
 from tiebreak.signals.text import TextSignal
@@ -23,7 +24,8 @@ MOST_LINEAGES = 8
 LINEAGE_SHARE = 0.7
 """The prior's width for one lineage's own weights, beside that of the weights that all share."""
 BUILT_IN_SCALE = 0.15
-GATES = ("prompt.is_code",)
+GATES = ("prompt.is_code", *(f"kind.work_{work}" for work in WORK))
+"""Each kind of work gets weights of its own, beside those that all share."""
 
 
 class Attempt(NamedTuple):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
-from tiebreak.signals.text import PairSignal, Values
+from tiebreak.signals.text import Comparison, PairSignal, Values
 from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply, overlap
 
 
@@ -21,8 +21,8 @@ class Agreement(PairSignal):
         "reaches": "whether its working passes through another reply's answer",
     }
 
-    def compare(self, asked: TokenisedQuestion, one: TokenisedReply, others: Sequence[TokenisedReply]) -> list[Values]:
-        return [_beside(one, other) for other in others]
+    def comparison(self, asked: TokenisedQuestion) -> Comparison:
+        return _beside
 
 
 def _beside(one: TokenisedReply, other: TokenisedReply) -> Values:

@@ -1,7 +1,7 @@
 """The two shapes of a free signal that reads text: one reply at a time, or one reply beside another."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
 
@@ -12,7 +12,8 @@ from tiebreak.signals.signal import Block, Signal
 from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply, tokenised
 
 Values = Mapping[str, float]
-"""By column. One that is left out is unknown."""
+"""By column."""
+Comparison = Callable[[TokenisedReply, TokenisedReply], Values]
 
 
 class TextSignal(Signal):
@@ -31,7 +32,7 @@ class TextSignal(Signal):
 class ReplySignal(TextSignal):
     @abstractmethod
     def read(self, asked: TokenisedQuestion) -> Sequence[Values]:
-        """The values of each distinct reply."""
+        """The values of each distinct reply. A column that is left out is unknown."""
 
     def compute(self, questions: Sequence[Question]) -> list[Block]:
         in_order, blocks = itemgetter(*self.columns), []
@@ -47,18 +48,21 @@ class PairSignal(TextSignal):
     level = "pair"
 
     @abstractmethod
-    def compare(self, asked: TokenisedQuestion, one: TokenisedReply, others: Sequence[TokenisedReply]) -> list[Values]:
-        """The values of one reply beside each of the others."""
+    def comparison(self, asked: TokenisedQuestion) -> Comparison | None:
+        """What gives one of this question's replies its values beside another. A column that is left out is zero."""
 
     def compute(self, questions: Sequence[Question]) -> list[Block]:
-        in_order, blocks = itemgetter(*self.columns), []
-        for asked in map(tokenised, questions):
-            distinct, places = asked.distinct, asked.places
-            block = np.empty((len(distinct), len(distinct), len(self.columns)), dtype=np.float32)
-            for place, one in enumerate(distinct):
-                block[place].flat = np.array([in_order(values) for values in self.compare(asked, one, distinct)])
-            if len(distinct) < len(places):
-                block = block[places][:, places]
+        return [self._block(tokenised(question)) for question in questions]
+
+    def _block(self, asked: TokenisedQuestion) -> Block:
+        distinct, places, width = asked.distinct, asked.places, len(self.columns)
+        block = np.zeros((len(distinct), len(distinct), width), dtype=np.float32)
+        in_order, zeros, has_copies = itemgetter(*self.columns), dict.fromkeys(self.columns, 0), len(distinct) < len(places)
+        if compare := self.comparison(asked):
+            for row, one in zip(block, distinct, strict=True):
+                pairs = ({} if other is one and not has_copies else compare(one, other) for other in distinct)
+                row[:] = [in_order({**zeros, **values}) for values in pairs]
+        if has_copies:
+            block = block[places][:, places]
             block[range(len(places)), range(len(places))] = 0
-            blocks.append(block)
-        return blocks
+        return block

@@ -60,7 +60,7 @@ class TokenisedQuestion:
     def __init__(self, question: Question) -> None:
         self.question = question
         self.options = {letter: Tokens(text) for letter, text in question.context.options.items()}
-        self.stem = Tokens(_stem(question))
+        self.stem = Tokens(question.context.stem or question.text)
         self.given = set(self.stem.numbers)
         self.draft = Tokens(question.draft) if question.draft else None
         places: dict[tuple[str, bool], int] = {}
@@ -72,11 +72,6 @@ class TokenisedQuestion:
             self.places.append(places.setdefault((reply.content, reply.cut_off), len(places)))
             if len(places) > len(self.distinct):
                 self.distinct.append(TokenisedReply(self, place))
-
-
-def _stem(question: Question) -> str:
-    text, options = question.text, question.context.options
-    return (options and text[: max(0, text.rfind(options["A"], 0, text.rfind(options["B"])))]) or text
 
 
 @dataclass(frozen=True, eq=False)
