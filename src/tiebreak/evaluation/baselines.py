@@ -40,9 +40,6 @@ def highest_score(column: str, policy: Policy) -> Selector:
     return Highest(replace(policy, pass_agreed=False), signals=(Scores([column], fill=False),))
 
 
-HighestScore = highest_score
-
-
 def lowest_loss(model: ModelLike, policy: Policy, cache: CacheLike) -> Selector:
     """Teacher-forced-loss choice: the candidate that a model finds least surprising."""
     return Highest(policy, signals=(Loss(model),), cache=Cache(cache))

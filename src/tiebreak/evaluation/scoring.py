@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiebreak.evaluation import confidence
-from tiebreak.evaluation.baselines import HighestScore, random_choice, solved
+from tiebreak.evaluation.baselines import highest_score, random_choice, solved
 from tiebreak.evaluation.remarks import remarks_on
 from tiebreak.evaluation.results import Change, Evaluation, Kind, MethodResult, Shown, Slice
 from tiebreak.evaluation.statistics import WORTHWHILE, Comparison, calibration, compare, macro, verdict_of
@@ -72,7 +72,7 @@ class Scoreboard:
     ) -> Evaluation:
         """`defaults` holds each row's default candidate, which may differ between folds."""
         rows, weights, outcomes = self.rows, self.weights, solved(self.rows, decisions)
-        columns = {column: HighestScore(column, self.policy).decide(self.questions) for column in self.corpus.columns}
+        columns = {column: highest_score(column, self.policy).decide(self.questions) for column in self.corpus.columns}
         vote, selector = self.result("majority vote", "vote", self.vote), self.result("selector", "selector", outcomes)
         methods = [
             *(self.result(lineage, "lineage", results) for lineage, results in self.lineages.items()),

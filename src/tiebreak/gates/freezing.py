@@ -128,7 +128,7 @@ def _check_disjoint(space: Workspace, boards: dict[str, list[Record]]) -> None:
                 trained[name] = (Seen.of(rows), frozenset(row.source_key() for row in rows))
             elif chooser.path:
                 selector = load(space.file(chooser.path))
-                trained[name] = Seen.of_question_keys(selector.trained_on), selector.trained_sources
+                trained[name] = selector.seen, selector.trained_sources
         for name, (prompts, sources) in trained.items():
             records = boards[stage.name]
             if "" in sources or not all(record.source for record in records):

@@ -13,7 +13,7 @@ from tiebreak.ranker.ranker import Ranker, Scorer
 from tiebreak.ranker.targets import Targets
 from tiebreak.ranker.trees import Forest
 from tiebreak.signals.signal import Signal
-from tiebreak.signals.table import floats, ONE, FeatureTable, Flags, Floats, Group, Integers
+from tiebreak.signals.table import ONE, FeatureTable, Flags, Floats, Group, Integers, floats
 
 TREES = {
     "objective": "cross_entropy",
@@ -62,16 +62,16 @@ class Examples:
 
 
 def mix_inputs(table: FeatureTable, signals: Sequence[Signal]) -> list[str]:
-    pairs = [name for signal in signals if signal.level == "pair" for name in table.names(signal.name)]
+    pairs = [name for signal in signals if signal.level == "pair" for name in table.informative(signal.name)]
     return [*VOTE_MIX, *(f"weighted:{name}" for name in pairs)]
 
 
 def tree_inputs(table: FeatureTable, signals: Sequence[Signal]) -> tuple[str, ...]:
     def columns(level: str, verifier: bool | None = None) -> list[str]:
         chosen = [signal for signal in signals if signal.level == level and verifier in (None, signal.is_verifier)]
-        return [name for signal in chosen for name in table.names(signal.name)]
+        return [name for signal in chosen for name in table.informative(signal.name)]
 
-    lineages = table.names("lineage") if "lineage" in table.signals else []
+    lineages = table.informative("lineage")
     return (
         *columns("candidate"),
         *(f"lead:{name}" for name in columns("candidate", verifier=True)),

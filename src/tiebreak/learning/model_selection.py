@@ -44,9 +44,11 @@ def column_scales(table: FeatureTable, signals: Sequence[Signal], feature_scale:
     scales: dict[str, float] = {}
     for signal in signals:
         if signal.level == "candidate" and signal.name != "lineage" and signal.name in table.signals:
-            widths = np.broadcast_to(signal.weight_scale, len(signal.columns))
+            widths = dict(
+                zip(table.names(signal.name), np.broadcast_to(signal.weight_scale, len(signal.columns)), strict=True)
+            )
             factor = feature_scale if isinstance(signal, TextSignal) else 1
-            scales.update(zip(table.names(signal.name), (factor * widths).tolist(), strict=True))
+            scales |= {name: factor * float(widths[name]) for name in table.informative(signal.name)}
     return scales
 
 
@@ -55,7 +57,8 @@ def weight_scales(
 ) -> WeightScales:
     table, preset = data.table, data.recipe.preset
     weak = column_scales(table, [signal for signal in signals if isinstance(signal, TextSignal)], feature_scale)
-    scales = {ONE: {ONE: 1.0, **column_scales(table, signals, feature_scale)}, **dict.fromkeys(GATES, weak)}
+    gates = [gate for gate in GATES if gate in table.informative(gate.partition(".")[0])]
+    scales = {ONE: {ONE: 1.0, **column_scales(table, signals, feature_scale)}, **dict.fromkeys(gates, weak)}
     if "builtin" in table.signals:
         scales[ONE][QUALITY] = BUILT_IN_SCALE
     for lineage in (signal for signal in signals if signal.name == "lineage"):
@@ -85,7 +88,7 @@ def best_linear_stage(
         scales = weight_scales(data, signals, lineages, scale)
         return _attempt(problem, scales, term_scale, targets, trains, offset, POINTWISE)
 
-    has_verifier = any(signal.is_verifier for signal in signals)
+    has_verifier = any(signal.is_verifier and data.table.informative(signal.name) for signal in signals)
     if len(targets.winners) >= PLENTY_OF_PAIRS and not has_verifier:
         return attempt(FEATURE_SCALES[-1])
     best = attempt(FEATURE_SCALES[0])

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tiebreak.ranker.logistic import Block, fit_logistic
 from tiebreak.ranker.targets import Targets
-from tiebreak.signals.table import floats, ONE, FeatureTable, Flags, Floats, Integers
+from tiebreak.signals.table import ONE, FeatureTable, Flags, Floats, Integers, floats
 from tiebreak.signals.tokens import TERM_BUCKETS
 
 FEWEST_USES = 4

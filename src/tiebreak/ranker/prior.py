@@ -11,7 +11,7 @@ from tiebreak.ranker.mix import Mix
 from tiebreak.ranker.trees import Forest
 from tiebreak.records.duplicates import Seen
 from tiebreak.records.record import Record
-from tiebreak.signals.table import floats, Columns, FeatureTable, Floats, Integers
+from tiebreak.signals.table import Columns, FeatureTable, Floats, Integers, floats
 
 QUALITY = "builtin.quality"
 _UNSEEN = ("builtin.unseen_0", "builtin.unseen_1")

@@ -99,7 +99,9 @@ class Scorer:
         if not mix and not forest:
             return quality
         allowed = self.allowed[batch.rows.ravel()]
-        logits = forest.predict(batch.features(forest.inputs), allowed) if forest else np.zeros(allowed.shape, np.float32)
+        logits = (
+            forest.predict(batch.features(forest.inputs), allowed) if forest else np.zeros(allowed.shape, np.float32)
+        )
         if mix:
             # Each member keeps its own view of a candidate's quality, so that the spread shows that doubt too.
             own = (quality - batch.quality[..., None]).reshape(allowed.shape)

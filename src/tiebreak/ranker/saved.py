@@ -107,7 +107,7 @@ def load(folder: Folder, **options: Unpack[Choosing]) -> Learned:
     plan, benefit = manifest.plan, parse_trees(files[STOPPING]) if STOPPING in files else None
     selector = Learned(
         manifest.policy,
-        extractor_for({"field": manifest.field, "key": manifest.key and given["key"]}),
+        extractor_for({"field": manifest.field, "key": given["key"] if manifest.key else None}),
         signals=tuple(_signal(stored, named.pop(stored.name, None), files) for stored in manifest.signals),
         cache=Cache(given.get("cache")),
         recipe=manifest.recipe,

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from tiebreak.signals.table import floats, Floats, Integers, by_size, consecutive
+from tiebreak.signals.table import Floats, Integers, by_size, consecutive, floats
 
 MOST_PAIRS = 64
 """A question, so that one with hundreds of candidates does not fill the memory."""

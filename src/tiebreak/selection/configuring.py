@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 from tiebreak.answers.answer import Extractor
 from tiebreak.errors import InputError
-from tiebreak.importing import import_function
 from tiebreak.selection.commit import Policy
 from tiebreak.selection.selector import Selector
 
@@ -14,12 +13,7 @@ Chosen = TypeVar("Chosen", bound=Selector)
 
 
 def extractor_for(options: Mapping[str, Any]) -> Extractor | None:
-    field, key = options.get("field"), options.get("key")
-    if field is not None and key is not None:
-        raise InputError("give --field or --key, not both")
-    if field is None and key is None:
-        return None
-    return Extractor(field, import_function(key.removeprefix("python:")) if isinstance(key, str) else key)
+    return Extractor.of(options.get("field"), options.get("key"))
 
 
 def policy_for(options: Mapping[str, Any], policy: Policy) -> Policy:

@@ -1,7 +1,6 @@
 """How each candidate stands beside another: on the final answer, and on the way to it."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 
 from tiebreak.signals.text import Comparison, PairSignal, Values

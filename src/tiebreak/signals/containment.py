@@ -1,7 +1,7 @@
 """Whether other replies contain this answer, or the names and figures that it rests on."""
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Set
 
 from tiebreak.signals.text import Comparison, PairSignal, Values
 from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply

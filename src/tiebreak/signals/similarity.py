@@ -1,6 +1,5 @@
 """How alike two answers are, by the measure of their type: texts, programs, JSON values or tool calls."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 from tiebreak.answers import similarity

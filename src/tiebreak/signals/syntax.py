@@ -33,7 +33,9 @@ class Syntax(ReplySignal):
     def read(self, asked: TokenisedQuestion) -> list[Values]:
         programs = [reply.answer.text if reply.answer.kind == "program" else None for reply in asked.distinct]
         signatures = _SIGNATURE.findall(asked.question.text[-4000:]) if any(programs) else []
-        return [_read(program, *(signatures[-1] if signatures else ("", ""))) if program else {} for program in programs]
+        return [
+            _read(program, *(signatures[-1] if signatures else ("", ""))) if program else {} for program in programs
+        ]
 
 
 def _read(program: str, function: str, parameters: str) -> Values:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import compress, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,12 @@ class FeatureTable:
 
     def names(self, signal: str) -> list[str]:
         return [f"{signal}.{column}" for column in self.signals[signal].names]
+
+    def informative(self, signal: str) -> list[str]:
+        """A signal's columns, less those that are the same on every row, or unknown on every row."""
+        values = self.signals[signal].values if signal in self.signals else np.empty((0, 0))
+        low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+        return list(compress(self.names(signal), low < high)) if len(values) else []
 
     def select(self, names: Sequence[str], rows: Integers | None = None) -> Floats:
         """(rows, names). A column that the table lacks is unknown throughout."""

@@ -57,7 +57,11 @@ class PairSignal(TextSignal):
     def _block(self, asked: TokenisedQuestion) -> Block:
         distinct, places, width = asked.distinct, asked.places, len(self.columns)
         block = np.zeros((len(distinct), len(distinct), width), dtype=np.float32)
-        in_order, zeros, has_copies = itemgetter(*self.columns), dict.fromkeys(self.columns, 0), len(distinct) < len(places)
+        in_order, zeros, has_copies = (
+            itemgetter(*self.columns),
+            dict.fromkeys(self.columns, 0),
+            len(distinct) < len(places),
+        )
         if compare := self.comparison(asked):
             for row, one in zip(block, distinct, strict=True):
                 pairs = ({} if other is one and not has_copies else compare(one, other) for other in distinct)
