@@ -21,8 +21,8 @@ import transformers
 
 import tiebreak
 from tiebreak.answers.question import Question
-from tiebreak.engine import kernels
-from tiebreak.engine.tree import plant, shared_length
+from tiebreak.engine import onednn as kernels
+from tiebreak.engine.tree import pack_trees, shared_length
 from tiebreak.models import open_model
 from tiebreak.models.local.loading import choose_device
 from tiebreak.selection.commit import Policy, settle
@@ -189,7 +189,7 @@ def race(options, folder):
     exact = np.array([odds.value for odds in open_model(f"{name},precision=float32").log_odds(chats)])
     rounds = [{way: timed(run) for way, run in ways.items()} for _ in range(options.rounds)]
 
-    tree = sum(len(part.tokens) for part in plant(sequences, sys.maxsize, sys.maxsize))
+    tree = sum(len(part.tokens) for part in pack_trees(sequences, sys.maxsize, sys.maxsize))
     engine = model.engine()
     print(
         f"\n{options.model}, {options.questions} questions of shape {options.shape}, {engine.sharing}, "

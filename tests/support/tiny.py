@@ -29,40 +29,69 @@ FAMILIES = {
     "experts": ("qwen3_moe", EXPERTS),
     "delta-net": ("qwen3_5_text", DELTA_NET),
     "delta-net-experts": ("qwen3_5_moe_text", DELTA_NET | EXPERTS | {"shared_expert_intermediate_size": 64}),
+    "delta-net-next": ("qwen3_next", DELTA_NET | EXPERTS | {"shared_expert_intermediate_size": 64}),
+    "short-convolutions": ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+    "sinks": ("gpt_oss", {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 40}),
     "mamba": ("mamba", {"state_size": 8}),
     "learned-positions": ("gpt2", {}),
     "short": ("llama", {"max_position_embeddings": 64}),
     "encoder": ("bert", {"max_position_embeddings": 48, "pad_token_id": 0}),
 }
+VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+QWEN_VISION = {"hidden_size": 16, "intermediate_size": 16, "depth": 2, "num_heads": 2, "out_hidden_size": 64}
+WRAPPERS = {
+    "mistral3": ({"model_type": "mistral"}, VISION | {"model_type": "pixtral"}),
+    "qwen3_vl": ({}, QWEN_VISION),
+    "qwen3_5": (DELTA_NET, QWEN_VISION),
+}
 
 
-def tokenizer():
+def tokenizer(template=TEMPLATE, special=()):
     """It has no pad token, and adds a BOS of its own beside the template's."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     core = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    core.add_special_tokens(["<|bos|>", "<|end|>", "<|turn|>"])
+    core.add_special_tokens(["<|bos|>", "<|end|>", "<|turn|>", *special])
     core.post_processor = processors.TemplateProcessing(single="<|bos|> $A", special_tokens=[("<|bos|>", 256)])
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=core, bos_token="<|bos|>", eos_token="<|end|>", chat_template=TEMPLATE
+        tokenizer_object=core, bos_token="<|bos|>", eos_token="<|end|>", chat_template=template
     )
 
 
 def save_tiny(family, folder):
     if not folder.exists():
-        kind, settings = FAMILIES[family]
         torch.manual_seed(0)
-        config = transformers.AutoConfig.for_model(kind, **SHAPE | settings)
-        builder = transformers.AutoModel if family == "encoder" else transformers.AutoModelForCausalLM
+        if family in WRAPPERS:
+            text, vision = WRAPPERS[family]
+            config = transformers.AutoConfig.for_model(family, text_config=SHAPE | text, vision_config=dict(vision))
+            builder = transformers.AutoModelForImageTextToText
+        else:
+            kind, settings = FAMILIES[family]
+            config = transformers.AutoConfig.for_model(kind, **SHAPE | settings)
+            builder = transformers.AutoModel if family == "encoder" else transformers.AutoModelForCausalLM
         builder.from_config(config).save_pretrained(folder)
         tokenizer().save_pretrained(folder)
     return str(folder)
 
 
-def save_adapter(base, folder, seed):
+def save_classifier(family, folder, template=TEMPLATE, **options):
+    kind, settings = FAMILIES[family]
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **SHAPE | settings | {"num_labels": 1} | options)
+    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    tokenizer(template).save_pretrained(folder)
+    return str(folder)
+
+
+def save_adapter(base, folder, seed, builder=transformers.AutoModelForCausalLM, **options):
+    """Whatever the adapter trains is moved from where it starts, as training would move it."""
     from peft import LoraConfig, get_peft_model
 
     torch.manual_seed(seed)
-    config = LoraConfig(r=4, lora_alpha=16, target_modules=["q_proj", "down_proj"], init_lora_weights=False)
-    get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base), config).save_pretrained(folder)
+    settings = {"r": 4, "lora_alpha": 16, "target_modules": ["q_proj", "down_proj"], "init_lora_weights": False}
+    network = get_peft_model(builder.from_pretrained(base), LoraConfig(**settings | options))
+    for name, weight in network.named_parameters():
+        if weight.requires_grad and "lora_A" not in name and "lora_B" not in name:
+            weight.data += 0.1 * torch.randn_like(weight)
+    network.save_pretrained(folder)
     return str(folder)

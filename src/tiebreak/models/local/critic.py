@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from tiebreak.errors import InputError
 from tiebreak.models.local.encoder import Encoder, Window
+from tiebreak.models.local.loading import kernel_policy
 from tiebreak.models.local.model import LocalModel
 
 LORA_RANK = 8
@@ -17,10 +18,11 @@ class CriticNetwork(nn.Module):
         super().__init__()
         self.encoder = Encoder(base)
         if lora:
-            from peft import LoraConfig, inject_adapter_in_model
+            with kernel_policy(base.spec):
+                from peft import LoraConfig, inject_adapter_in_model
 
-            config = LoraConfig(r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules="all-linear")
-            inject_adapter_in_model(config, self.encoder.network)
+                config = LoraConfig(r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules="all-linear")
+                inject_adapter_in_model(config, self.encoder.network)
         self.head = nn.Linear(self.encoder.width, 1, device=self.encoder.device)
         nn.init.zeros_(self.head.weight)
 

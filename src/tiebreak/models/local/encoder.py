@@ -1,6 +1,7 @@
 """A transformer that turns a prompt and one answer into a vector, in as many windows as they need."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ import transformers
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from tiebreak.engine.batching import PASS_TOKENS, TokenBudget
 from tiebreak.errors import InputError
 from tiebreak.models.local import loading
 from tiebreak.models.local.model import LocalModel
@@ -17,7 +19,7 @@ from tiebreak.models.local.model import LocalModel
 SHORT_WINDOW, LONG_WINDOW = 256, 2048
 ENDING = 24
 """The last tokens of an answer are pooled apart from the rest: the conclusion is there."""
-TOKENS_AT_ONCE = 2048
+CPU_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,13 @@ class Encoder(nn.Module):
         self.device = loading.choose_device(spec.device)
         self.tokenizer = loading.load_tokenizer(weights)
         self.usage = base.usage
+        self._budget = TokenBudget(min(spec.token_budget, max(CPU_TOKENS, PASS_TOKENS[self.device.type])))
         self._rounds = spec.precision == "auto" and loading.fast_dtype(self.device) == torch.bfloat16
         # On a CPU, eager attention reaches oneDNN's bfloat16 products, which the fused kernel does not.
         attention = "eager" if self._rounds and self.device.type == "cpu" else None
-        with loading.loading(weights) as source:
-            network = transformers.AutoModel.from_pretrained(
-                **source, dtype=torch.float32, attn_implementation=attention
-            )
+        options = {"config": loading.load_config(weights), "attn_implementation": attention, "use_kernels": False}
+        with loading.kernel_policy(spec), loading.loading(weights) as source:
+            network = transformers.AutoModel.from_pretrained(**source, **options, dtype=torch.float32)
         self.network: Any = network.to(self.device)
         config = network.config.get_text_config()
         self.width = 2 * config.hidden_size
@@ -72,34 +74,26 @@ class Encoder(nn.Module):
     def forward(self, texts: Sequence[Sequence[Window]]) -> Tensor:
         """(texts, `width`)."""
         pooled = torch.zeros(len(texts), self.width, device=self.device)
-        for batch in _like_lengths([(owner, window) for owner, windows in enumerate(texts) for window in windows]):
-            length = -(-len(batch[0][1].tokens) // 16) * 16  # Few distinct shapes keep oneDNN's kernel cache small.
-            length = min(length, self.window)
-            tokens = torch.tensor([window.tokens + [0] * (length - len(window.tokens)) for _, window in batch])
-            mask = torch.arange(length) < torch.tensor([len(window.tokens) for _, window in batch])[:, None]
-            shares = np.stack(
-                [np.pad(window.shares, ((0, 0), (0, length - len(window.tokens)))) for _, window in batch]
-            )
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self._rounds):
-                states = self.network(input_ids=tokens.to(self.device), attention_mask=mask.to(self.device))[0]
-            states = nn.functional.layer_norm(states.float(), states.shape[-1:])
-            owners = torch.tensor([owner for owner, _ in batch], device=self.device)
-            pooled = pooled.index_add(0, owners, (torch.from_numpy(shares).to(self.device) @ states).flatten(1))
-            self.usage.calls += 1
-            self.usage.tokens += int(mask.sum())
-        return pooled
+        windows = [window for parts in texts for window in parts]
+        if not windows:
+            return pooled
+        rows = self._budget.run_padded(windows, lambda window: len(window.tokens), self._pool)
+        owners = torch.tensor([owner for owner, parts in enumerate(texts) for _ in parts], device=self.device)
+        return pooled.index_add(0, owners, torch.stack(rows))
+
+    def _pool(self, windows: list[Window]) -> list[Tensor]:
+        length = -(-len(windows[0].tokens) // 16) * 16  # Few distinct shapes keep the caches of kernels small.
+        length = min(length, self.window)
+        tokens = torch.tensor([window.tokens + [0] * (length - len(window.tokens)) for window in windows])
+        mask = torch.arange(length) < torch.tensor([len(window.tokens) for window in windows])[:, None]
+        shares = np.stack([np.pad(window.shares, ((0, 0), (0, length - len(window.tokens)))) for window in windows])
+        with torch.autocast(self.device.type, torch.bfloat16) if self._rounds else ExitStack():
+            states = self.network(input_ids=tokens.to(self.device), attention_mask=mask.to(self.device))[0]
+        states = nn.functional.layer_norm(states.float(), states.shape[-1:])
+        self.usage.calls += 1
+        self.usage.tokens += int(mask.sum())
+        return list((torch.from_numpy(shares).to(self.device) @ states).flatten(1))
 
     @torch.inference_mode()
     def encode(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
         return self.eval()(self.windows(pairs)).cpu().numpy()
-
-
-def _like_lengths(windows: list[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
-    windows = sorted(windows, key=lambda item: -len(item[1].tokens))
-    start = 0
-    while start < len(windows):
-        longest = len(windows[start][1].tokens)
-        batch = windows[start : start + max(1, TOKENS_AT_ONCE // longest)]
-        batch = [item for item in batch if len(item[1].tokens) >= 0.75 * longest]
-        yield batch
-        start += len(batch)

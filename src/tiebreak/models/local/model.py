@@ -1,9 +1,8 @@
-"""A transformers causal model in this process. Nothing heavy is imported or loaded until a result is needed."""
+"""A transformers model in this process. Nothing heavy is imported or loaded until a result is needed."""
 
-import sys
 import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,22 +11,24 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
-from tiebreak.engine.tree import Tokens
+from tiebreak.engine.tree import Request, Tokens
 from tiebreak.errors import ModelError
-from tiebreak.models.local.spec import LocalSpec, Weights
-from tiebreak.models.protocol import Chat, Completion, Decoding, Exchange, Failure, LogOdds, Model
+from tiebreak.models.local.spec import Context, LocalSpec, Weights
+from tiebreak.models.local.verdicts import read_verdicts, sample_verdicts, verdict_request
+from tiebreak.models.protocol import Chat, Completion, Decoding, Exchange, Failure, Fields, LogOdds, Model
 from tiebreak.progress import log
 from tiebreak.records.digest import digest
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-    from tiebreak.engine.engine import Engine, Output, Read
+    from tiebreak.engine.engine import Engine, Output
     from tiebreak.models.local.chat import ChatEncoder
+    from tiebreak.models.local.reward import RewardModel
 
 LOSS_STATISTICS = 6
 PROBE_DEPTH = 2 / 3
 """States about this far up say most about whether an answer is right."""
+CHATS_AT_ONCE = 192
+"""The next this many are tokenised while the device works on the last."""
 
 # Passes attach hooks and switch adapters on shared modules, and would only compete for the same cores.
 _ONE_AT_A_TIME = threading.RLock()
@@ -42,8 +43,9 @@ class LocalModel(Model):
         super().__init__(self.spec.location)
         self.weights = Weights.resolve(self.spec.location)
         self.adapter = Weights.resolve(self.spec.adapter, "adapter_config.json") if self.spec.adapter else None
-        self._base = (self.weights, self.spec.model_copy(update={"adapter": None}))
+        self._base = (self.weights, self.spec.model_copy(update={"adapter": None, "thinking": None}))
         self._engine: Engine | None = None
+        self._reward_model: RewardModel | None = None
         self._can_judge = False
         _OPEN.add(self)
 
@@ -56,8 +58,10 @@ class LocalModel(Model):
 
     @cached_property
     def fingerprint(self) -> str:
-        adapter = self.adapter and self.adapter.fingerprint
-        return digest(self.weights.fingerprint, adapter, self.spec.nf4, self.spec.precision, self.spec.context)
+        spec, adapter = self.spec, self.adapter and self.adapter.fingerprint
+        options = spec.model_dump(exclude_defaults=True, include={"hub_kernels", "thinking", "label"})
+        options |= {"nf4": "all"} if spec.nf4 == "all" and self.weights.has_experts else {}
+        return digest(self.weights.fingerprint, adapter, bool(spec.nf4), spec.precision, spec.context, *options.items())
 
     @cached_property
     def encoder(self) -> "ChatEncoder":
@@ -71,32 +75,33 @@ class LocalModel(Model):
         if self._engine is None or (judging and not self._can_judge):
             self._load(judging)
         assert self._engine is not None
-        network = self._engine.network
-        if self.adapter:
-            network.enable_adapters()
-            network.set_adapter(digest(str(self.adapter)))
-        elif getattr(network, "peft_config", None):
-            network.disable_adapters()
+        if getattr(self._engine.network, "peft_config", None):
+            from tiebreak.models.local.adapters import switch_adapter
+
+            switch_adapter(self._engine.network, self.adapter)
         self._engine.usage = self.usage
         return self._engine
 
     def _load(self, judging: bool) -> None:
         """Load the base once for every open model that differs from this one only by its adapter."""
-        from tiebreak.engine import kernels
         from tiebreak.engine.engine import Engine
-        from tiebreak.models.local import loading, selfcheck
+        from tiebreak.engine.selfcheck import SAMPLE_TEXT, tune
+        from tiebreak.models.local import loading
 
         log.info("Loading %s", self.name)
         family = {self} | {model for model in _OPEN if model._engine is None and model._base == self._base}
-        device, exact = loading.choose_device(self.spec.device), self.spec.precision == "float32"
-        as_stored = device.type == "cpu" and kernels.has_onednn() and not self.spec.nf4
-        dtype = "auto" if as_stored else "float32" if exact else loading.fast_dtype(device)
-        network = loading.load_causal(self.weights, self.spec, dtype)
-        for adapter in {model.adapter for model in family if model.adapter}:
-            loading.add_adapter(network, adapter, digest(str(adapter)))
-        engine = Engine(network, self.spec.token_budget)
-        precision = selfcheck.tune(engine, self.encoder, bfloat16=not exact, judging=judging)
-        log.info("%s: %s precision on %s, prefix sharing: %s", self.name, precision, device, engine.sharing)
+        with loading.kernel_policy(self.spec):
+            network = loading.load_causal(self.weights, self.spec)
+            if others := {model.adapter for model in family if model.adapter}:
+                from tiebreak.models.local.adapters import add_adapters
+
+                served = add_adapters(network, self.adapter, others)
+                family = {model for model in family if model.adapter in served}
+            engine = Engine(network, self.spec.token_budget)
+            verdicts = sample_verdicts(self.encoder, SAMPLE_TEXT) if judging else []
+            text, rounds = self.encoder.text(SAMPLE_TEXT), self.spec.precision == "auto"
+            precision = tune(engine, text, bfloat16=rounds, verdicts=verdicts)
+        log.info("%s: %s precision on %s, prefix sharing: %s", self.name, precision, engine.device, engine.sharing)
         for model in family:
             model._engine, model._can_judge = engine, judging
 
@@ -105,29 +110,37 @@ class LocalModel(Model):
         _OPEN.add(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_engine": None}
+        return self.__dict__ | {"_engine": None, "_reward_model": None}
 
     def log_odds(self, chats: Sequence[Chat]) -> list[LogOdds | Failure]:
-        import torch
+        results: list[NDArray[np.float32] | Failure] = []
+        parts = [chats[start : start + CHATS_AT_ONCE] for start in range(0, len(chats), CHATS_AT_ONCE)]
+        with _ONE_AT_A_TIME, ThreadPoolExecutor(1) as tokeniser:
+            engine, labels = self.engine(judging=True), self.encoder.label_ids
+            context = Context.of(self.spec, engine.config)
+            for encoded in tokeniser.map(self.encoder.prompts, parts):
+                prompts = [context.fitting(prompt) for prompt in encoded]
+                outputs = iter(engine.run([verdict_request(x, labels) for x in prompts if not isinstance(x, Failure)]))
+                results += [x if isinstance(x, Failure) else next(outputs).scores.numpy() for x in prompts]
+        return read_verdicts(chats, results)
 
-        from tiebreak.engine.engine import EXACT_ENDING, Read
+    def reward(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
+        from tiebreak.models.local.reward import RewardModel
 
         with _ONE_AT_A_TIME:
-            engine = self.engine(judging=True)
-            prompts = [self._fitting(prompt, engine.config) for prompt in self.encoder.prompts(chats)]
-            labels = torch.tensor(self.encoder.label_ids).view(1, -1)
-            reads = [
-                Read(prompt, len(prompt) - 1, EXACT_ENDING) for prompt in prompts if not isinstance(prompt, Failure)
-            ]
-            outputs = iter(engine.run(reads, lambda _: labels))
-        return [prompt if isinstance(prompt, Failure) else _log_odds(next(outputs)) for prompt in prompts]
+            if self._reward_model is None:
+                log.info("Loading %s", self.name)
+                self._reward_model = RewardModel(self.weights, self.adapter, self.spec, self.encoder)
+            return self._reward_model.score(exchanges, self.usage)
 
     def loss(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
         with _ONE_AT_A_TIME:
             engine = self.engine()
-            reads = [self._fitting_read(read, engine.config) for read in self._replies(exchanges)]
-            outputs = iter(engine.run([read for read in reads if not isinstance(read, Failure)], _next_tokens))
-        return [read if isinstance(read, Failure) else -float(next(outputs).log_probs[:-1].mean()) for read in reads]
+            context = Context.of(self.spec, engine.config)
+            replies = self._replies(exchanges, choose_channel=True)
+            fitting = [x if isinstance(x, Failure) else context.refusal(len(x.tokens)) or x for x in replies]
+            outputs = iter(engine.run([x for x in fitting if isinstance(x, Request)]))
+        return [x if isinstance(x, Failure) else -float(next(outputs).scores[:-1].mean()) for x in fitting]
 
     def profile(self, exchanges: Sequence[Exchange], *, loss: bool = True) -> list[NDArray[np.float32] | Failure]:
         """How each reply reads to the model: `LOSS_STATISTICS` numbers, then pooled middle-layer states.
@@ -138,96 +151,53 @@ class LocalModel(Model):
             engine = self.engine()
             if engine.layers is None:
                 raise ModelError(f"cannot find the layers of {self.name}, so it cannot be probed")
-            reads, limit = self._replies(exchanges), self._limit(engine.config)
-            windows = [[] if isinstance(read, Failure) else _windows(read, limit) for read in reads]
-            targets = _next_tokens if loss else lambda read: _next_tokens(read)[:, :0]
-            layer = int(PROBE_DEPTH * (len(engine.layers) - 1))
-            outputs = iter(engine.run([window for parts in windows for window in parts], targets, layer))
+            replies, limit = self._replies(exchanges, choose_channel=False), Context.of(self.spec, engine.config).tokens
+            windows = [[] if isinstance(reply, Failure) else _windows(reply, limit) for reply in replies]
+            asked = [x if loss else replace(x, targets=x.targets[:, :0]) for parts in windows for x in parts]
+            outputs = iter(engine.run(asked, layer=int(PROBE_DEPTH * (len(engine.layers) - 1))))
         return [
-            read if isinstance(read, Failure) else _profile([next(outputs) for _ in parts])
-            for read, parts in zip(reads, windows, strict=True)
+            reply if isinstance(reply, Failure) else _profile([next(outputs) for _ in parts])
+            for reply, parts in zip(replies, windows, strict=True)
         ]
 
-    def _replies(self, exchanges: Sequence[Exchange]) -> "list[Read | Failure]":
+    def _replies(self, exchanges: Sequence[Exchange], *, choose_channel: bool) -> list[Request | Failure]:
         """From the prompt's last token to the reply's last, which predicts nothing."""
-        from tiebreak.engine.engine import Read
-
-        prompts = self.encoder.prompts([chat for chat, _ in exchanges])
+        prompts = self.encoder.prompts([chat for chat, _ in exchanges], choose_channel=choose_channel)
         return [
             prompt
             if isinstance(prompt, Failure)
-            else Read(np.append(prompt, self.encoder.text(reply or "\n")), len(prompt) - 1)
+            else _next_tokens(np.append(prompt, self.encoder.text(reply or "\n")), len(prompt) - 1)
             for prompt, (_, reply) in zip(prompts, exchanges, strict=True)
         ]
 
-    def _fitting_read(self, read: "Read | Failure", config: Any) -> "Read | Failure":
-        tokens = read if isinstance(read, Failure) else self._fitting(read.tokens, config)
-        return tokens if isinstance(tokens, Failure) else read
+    def takes(self, names: Collection[str]) -> set[str]:
+        return {"tools"} if "tools" in names and "tools" in self.encoder.tool_template else set()
 
-    def _limit(self, config: Any) -> int:
-        return min(self.spec.context or sys.maxsize, getattr(config, "max_position_embeddings", None) or sys.maxsize)
+    def generate(
+        self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int], fields: Sequence[Fields] | None = None
+    ) -> list[Completion | Failure]:
+        from tiebreak.models.local.generating import generate
 
-    def _fitting(self, tokens: Tokens | Failure, config: Any, room: int = 0) -> Tokens | Failure:
-        limit = self._limit(config)
-        if isinstance(tokens, Failure) or len(tokens) + room <= limit:
-            return tokens
-        return Failure("too_long", f"{len(tokens) + room:,} tokens do not fit the {limit:,} of {self.name}")
-
-    def generate(self, chats: Sequence[Chat], decoding: Decoding, seeds: Sequence[int]) -> list[Completion | Failure]:
-        from tiebreak.models.local.sampling import sample
-
+        tools = [entry.get("tools") for entry in fields] if fields else [None] * len(chats)
+        decoding = replace(decoding, thinking=self.spec.thinking or decoding.thinking)
         with _ONE_AT_A_TIME:
-            engine, tokenizer = self.engine(), self.encoder.tokenizer
-            network, engine.rounding.exact = engine.network, None
-            ends = np.ravel(network.generation_config.eos_token_id).tolist()
-            stops = {token for token in (*ends, tokenizer.eos_token_id) if token is not None}
-            prompts = [
-                self._fitting(prompt, engine.config, decoding.max_tokens) for prompt in self.encoder.prompts(chats)
-            ]
-            asked = {index: prompt for index, prompt in enumerate(prompts) if not isinstance(prompt, Failure)}
-            seeds = [seeds[index] for index in asked]
-            start = time.monotonic()
-            new = iter(sample(network, list(asked.values()), seeds, decoding, stops, self.spec.token_budget))
-            seconds = round((time.monotonic() - start) / max(1, len(asked)), 4)
-
-        def reply(prompt: Tokens, tokens: list[int]) -> Completion:
-            self.usage.calls += 1
-            self.usage.tokens += len(prompt) + len(tokens)
-            stopped = tokens[-1] in stops
-            text = tokenizer.decode(
-                tokens[:-1] if stopped else tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
-            )
-            return Completion(text, "stop" if stopped else "length", len(prompt), len(tokens), seconds)
-
-        return [prompt if isinstance(prompt, Failure) else reply(prompt, next(new)) for prompt in prompts]
+            engine = self.engine()
+            context = Context.of(self.spec, engine.config)
+            return generate(engine, self.encoder, context, decoding, list(zip(chats, seeds, tools, strict=True)))
 
 
-def _log_odds(output: "Output") -> LogOdds | Failure:
-    """Reads the spelling of the labels that the model prefers."""
-    pairs = output.log_probs.view(-1, 2)
-    if not pairs.isfinite().all():
-        return Failure("error", "the model gave a probability that is not a number")
-    masses = pairs.exp().sum(1)
-    a, b = pairs[masses.argmax()].tolist()
-    return LogOdds(a - b, float(masses.max()))
+def _next_tokens(tokens: Tokens, start: int) -> Request:
+    return Request(tokens, np.roll(tokens, -1)[start:, None])
 
 
-def _next_tokens(read: "Read") -> "Tensor":
-    import torch
-
-    return torch.from_numpy(np.roll(read.tokens, -1)[read.start :, None])
-
-
-def _windows(read: "Read", limit: int) -> "list[Read]":
+def _windows(reply: Request, limit: int) -> list[Request]:
     """Laid from the end, so the conclusion has as much before it as fits."""
-    spans = [(max(0, stop - limit), stop) for stop in range(len(read.tokens), read.start, -limit)]
-    return [
-        replace(read, tokens=read.tokens[start:stop], start=max(0, read.start - start)) for start, stop in spans[::-1]
-    ]
+    spans = [(max(0, stop - limit), stop) for stop in range(len(reply.tokens), reply.start, -limit)]
+    return [_next_tokens(reply.tokens[start:stop], max(0, reply.start - start)) for start, stop in spans[::-1]]
 
 
 def _profile(outputs: "list[Output]") -> NDArray[np.float32]:
-    losses = -np.concatenate([output.log_probs[:-1].numpy().ravel() for output in outputs])
+    losses = -np.concatenate([output.scores[:-1].numpy().ravel() for output in outputs])
     states = np.concatenate([output.states.numpy() for output in outputs if output.states is not None])
     states /= np.linalg.norm(states, axis=1, keepdims=True)
     statistics = np.zeros(LOSS_STATISTICS)

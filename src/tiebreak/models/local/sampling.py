@@ -1,71 +1,81 @@
 """Batched decoding. Each reply has its own random stream, so it does not depend on its neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tiebreak.engine.batching import Batch, TokenBudget, padded, positions_of
 from tiebreak.engine.tree import Tokens
 from tiebreak.models.protocol import Decoding
 
 MOST_ROWS = 64
 
 
-def sample(
-    network: Any, prompts: Sequence[Tokens], seeds: Sequence[int], decoding: Decoding, stops: set[int], budget: int
-) -> list[list[int]]:
-    """New tokens for each prompt, with the stop token if one came. Prompts of like length share a batch."""
-    replies: dict[int, list[int]] = {}
-    waiting = sorted(range(len(prompts)), key=lambda index: -len(prompts[index]))
-    most = MOST_ROWS
-    while waiting:
-        batch = waiting[: max(1, min(most, budget // len(prompts[waiting[0]])))]
-        try:
-            new = _sample_batch(network, [prompts[i] for i in batch], [seeds[i] for i in batch], decoding, stops)
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
-                raise
-            most = len(batch) // 2
-            continue
-        replies.update(zip(batch, new, strict=True))
-        waiting = waiting[len(batch) :]
-    return [replies[index] for index in range(len(prompts))]
+@dataclass(frozen=True)
+class Prompt:
+    tokens: Tokens
+    seed: int
+    limit: int
+    """The most new tokens."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    tokens: list[int] = field(default_factory=list)
+    """With the stop token, if one came."""
+    logprobs: list[float] = field(default_factory=list)
+
+
+def sample(network: Any, prompts: Sequence[Prompt], decoding: Decoding, stops: set[int], tokens: int) -> list[Sample]:
+    """Prompts of like length share a batch, of up to `tokens` in all."""
+    budget = TokenBudget(tokens)
+
+    def plan(waiting: list[Prompt]) -> Iterator[Batch[Sample]]:
+        order = sorted(range(len(waiting)), key=lambda index: -len(waiting[index].tokens))
+        while order:
+            width = len(waiting[order[0]].tokens)
+            rows = max(1, min(MOST_ROWS, budget.tokens // width))
+            members, order = order[:rows], order[rows:]
+            batch = [waiting[index] for index in members]
+            yield Batch(members, width * len(members), partial(_sample_batch, network, batch, decoding, stops))
+
+    return budget.run(prompts, plan)
 
 
 @torch.inference_mode()
-def _sample_batch(
-    network: Any, prompts: list[Tokens], seeds: list[int], decoding: Decoding, stops: set[int]
-) -> list[list[int]]:
-    width = max(map(len, prompts))
-    tokens = torch.from_numpy(np.stack([np.pad(prompt, (width - len(prompt), 0)) for prompt in prompts]))
-    mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts])
-    tokens, mask = tokens.to(network.device), mask.to(network.device)
-    streams = [np.random.default_rng(seed) for seed in seeds]
-    replies: list[list[int]] = [[] for _ in prompts]
+def _sample_batch(network: Any, prompts: list[Prompt], decoding: Decoding, stops: set[int]) -> list[Sample]:
+    tokens, mask = (x.to(network.device) for x in padded([prompt.tokens for prompt in prompts], left=True))
+    streams = [np.random.default_rng(prompt.seed) for prompt in prompts]
+    samples = [Sample() for _ in prompts]
     rows, finished, cache = list(range(len(prompts))), set(), None
-    for _ in range(decoding.max_tokens):
-        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+    while True:
+        positions = positions_of(mask)[:, -tokens.shape[1] :]
         output = network(
             tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1
         )
-        cache = output.cache
-        tokens = _choose(output.logits[:, -1].float(), decoding, [streams[row].random() for row in rows])
-        for row, token in zip(rows, tokens[:, 0].tolist(), strict=True):
+        cache, logits = output.cache, output.logits[:, -1].float()
+        tokens = _choose(logits, decoding, [streams[row].random() for row in rows])
+        logprobs = logits.log_softmax(-1).gather(1, tokens).tolist() if decoding.logprobs else [[] for _ in rows]
+        for row, token, logprob in zip(rows, tokens[:, 0].tolist(), logprobs, strict=True):
             if row not in finished:
-                replies[row].append(token)
-                if token in stops:
+                samples[row].tokens.append(token)
+                samples[row].logprobs.extend(logprob)
+                if token in stops or len(samples[row].tokens) == prompts[row].limit:
                     finished.add(row)
-        mask = torch.nn.functional.pad(mask, (0, 1), value=1)
         going = [place for place, row in enumerate(rows) if row not in finished]
         if not going:
-            break
+            return samples
+        # A finished row goes on as padding, so that its position stays within the model's.
+        mask = torch.cat([mask, mask.new_tensor([[row not in finished] for row in rows])], 1)
         if len(going) <= 0.875 * len(rows):  # Dropping rows copies the cache, so wait for a few.
             keep = torch.tensor(going, device=tokens.device)
             cache.reorder_cache(keep)
             tokens, mask, rows = tokens[keep], mask[keep], [rows[place] for place in going]
-    return replies
 
 
 def _choose(logits: Tensor, decoding: Decoding, draws: list[float]) -> Tensor:

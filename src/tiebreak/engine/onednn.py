@@ -139,7 +139,7 @@ class _AsFloat32(nn.Module):
         return weight.float()
 
 
-def widen(network: nn.Module) -> None:
+def upcast_on_use(network: nn.Module) -> None:
     """Make the stock model compute in float32, without holding a float32 copy of all its weights."""
     for module in list(network.modules()):
         for name, parameter in list(module.named_parameters(recurse=False)):
@@ -147,8 +147,8 @@ def widen(network: nn.Module) -> None:
                 parametrize.register_parametrization(module, name, _AsFloat32(), unsafe=True)
 
 
-def settle(network: nn.Module) -> None:
-    """Undo `widen` for the weights that were not packed, by storing them in float32."""
+def store_as_float32(network: nn.Module) -> None:
+    """Undo `upcast_on_use` for the weights that were not packed, by storing them in float32."""
     for module in list(network.modules()):
         for name in list(getattr(module, "parametrizations", ())):
             parametrize.remove_parametrizations(module, name, leave_parametrized=False)
@@ -161,6 +161,8 @@ def packed_modules(network: Any, rounding: Rounding) -> dict[str, nn.Module]:
 
     def visit(parent: nn.Module, prefix: str) -> None:
         for name, module in parent.named_children():
+            if _reads_base_weights(module):
+                continue
             stand_in = _stand_in(module, rounding)
             if stand_in is None:
                 visit(module, f"{prefix}{name}.")
@@ -169,6 +171,12 @@ def packed_modules(network: Any, rounding: Rounding) -> dict[str, nn.Module]:
 
     visit(network, "")
     return stand_ins
+
+
+def _reads_base_weights(module: Any) -> bool:
+    """Plain LoRA only calls the linear layer under it. DoRA and other adapters need its weights."""
+    is_plain_lora = type(module).__name__ == "Linear" and getattr(module, "lora_variant", None) == {}
+    return hasattr(module, "base_layer") and not is_plain_lora
 
 
 def _stand_in(module: Any, rounding: Rounding) -> nn.Module | None:
@@ -210,3 +218,13 @@ def _is_plain_experts(module: Any) -> bool:
         and not getattr(module, "has_post_expert_norm", False)
         and module._apply_gate.__name__ == "_default_apply_gate"
     )
+
+
+def avoid_repacking(network: nn.Module) -> None:
+    """bitsandbytes repacks weights for its CPU kernel, and fails on shapes that the kernel cannot take."""
+    module: Any
+    for module in network.modules():
+        if getattr(module, "support_avx512bf16_for_cpu", False) and (
+            module.in_features % 64 or module.out_features % 32
+        ):
+            module.support_avx512bf16_for_cpu = False
