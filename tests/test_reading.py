@@ -201,7 +201,7 @@ BAD = {
         "line 7: field prompt: id '2' has a different prompt",
     ),
     "ragged.csv": (as_csv([*LONG, ["3", "a", "b", "c", "d", "e"]]), "line 7: 6 cells under 5 columns"),
-    "total.csv": (as_csv([*LONG, ["Total", "", "", "", ""]]), "line 7: field model is empty"),
+    "total.csv": (as_csv([*LONG, ["Total", "", "", "", ""]]), "line 7: a row of totals"),
     "comma.csv": (b'prompt,response,rm_score\n?,x,"1,486"', "could mark decimals or thousands"),
     "quote.csv": (as_csv(LONG) + b'3,q,a,"never closed', "line 7"),
     "unknown.csv": (b"x,y\n1,2\n", "use --column prompt=NAME"),

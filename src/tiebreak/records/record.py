@@ -45,7 +45,7 @@ def _name(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
-Name = Annotated[str, BeforeValidator(_name)]
+Name = Annotated[str | Annotated[str, BeforeValidator(_name)], Field(union_mode="left_to_right")]
 
 
 class _Stored(BaseModel):

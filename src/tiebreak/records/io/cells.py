@@ -58,6 +58,8 @@ def nested(value: Any) -> Any:
         suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
         warnings.catch_warnings(action="ignore"),
     ):
+        if re.fullmatch(r"\[[\w\s.+-]*+\]", value):  # NumPy's numbers and flags
+            value = f"[{', '.join(value[1:-1].split())}]"
         ast.parse(value.replace("}\n {", "}, {").strip(), mode="eval")  # Only whole strings may reach the pattern.
         # NumPy prints an array with no commas, and Python would run its strings together.
         source = _ARRAY_GAP.sub(lambda match: match[1] + "," * bool(match[2]), value.strip())
@@ -78,6 +80,15 @@ def messages(value: Any) -> list[dict[str, Any]] | None:
 def text_of(value: Any) -> str:
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15  # pandas makes 18 into 18.0
     return "" if is_missing(value) else str(int(value)) if is_whole else content_text(value)
+
+
+def words(value: Any) -> list[str]:
+    return re.findall(r"\w+", text_of(value).casefold())
+
+
+def mostly(truths: Iterable[Any], share: float = 0.5) -> bool:
+    found = list(truths)
+    return sum(map(bool, found)) > share * len(found)
 
 
 def identifier(value: Any) -> Any:

@@ -31,8 +31,8 @@ USUAL_NAMES = {
         "source": "source dataset benchmark",
         "domain": "domain category subject topic",
         "assessor": "assessor",
-        "gold": "gold gold_answer reference reference_answer ground_truth target expected gt groundtruth truth ref "
-        "ideal answer_key y_true gold_standard golds references targets "
+        "gold": "gold gold_answer reference reference_answer ground_truth target expected gt groundtruth truth "
+        "ideal answer_key y_true gold_standard golds "
         + _compounds(
             _GOLD, "answer answers output response label solution text option choice letter translation summary"
         ),
@@ -71,6 +71,8 @@ CANDIDATE_ROLES = (
 )
 EITHER_ANSWER = ["answer", "answers", "final_answer", "solution"]
 """Names that are given to gold answers and to replies alike."""
+MAY_BE_GOLD = ["output", "completion", "response"]
+"""Replies, except that training data has its gold answers under them."""
 INDEX = re.compile(r"unnamed(_\d+)*|index_level_\d+|level_0|")
 """What pandas calls the row numbers that it saved."""
 
@@ -80,14 +82,18 @@ _MODEL_WORD = re.compile(
     r"model|llm|system|agent|base|baseline|ours|expert|other|(fine)?tuned|finetune|ft|sft|dpo|rl|lora|adapter|"
     r"checkpoint|ckpt|student|teacher|small|large|v\d|\d+b"
 )
-_FACT_WORDS = set(
-    f"""{_GOLD} answer answers solution final short long extracted parsed truth key label labels id ids uuid hash index
-    idx row no num number n unnamed note notes comment comments remark remarks status explanation rationale hint hints
-    author annotator reviewer rater judge owner user url link file path image split level difficulty type kind class tag
-    tags date time timestamp created updated year language lang locale title name description context metadata meta
-    options choices option choice errors error total count tokens length len latency ms seconds duration cost price
-    temperature confidence score rank rating votes vote majority winner group subset subcategory category task prompt
-    question input generation reason feedback rubric criteria correctness version""".split()
+# These say what a column is about even after a model's name.
+_MEASURES = set(
+    """answer label labels id ids index idx extracted parsed note notes comment comments explanation rationale name url
+    path date time timestamp errors error status count tokens length len latency ms seconds duration cost price
+    temperature confidence score rank rating votes winner prompt question input reason feedback judge judgment judgement
+    verdict critique eval evaluation grade version config settings params type size""".split()
+)
+_FACTS = _MEASURES | set(
+    f"""{_GOLD} answers solution final short long truth key uuid hash row no num number n unnamed remark remarks
+    hint hints author annotator reviewer rater owner user link file image split level difficulty kind class tag tags
+    created updated year language lang locale title description context metadata meta options choices option choice
+    total vote majority group subset subcategory category task generation rubric criteria correctness""".split()
 )
 _KNOWN = {name for names in USUAL_NAMES.values() for name in names} | {*EITHER_ANSWER, "chosen", "rejected"}
 _PER_MODEL = re.compile(r"(score|text|correct|quality)\..+")
@@ -107,7 +113,9 @@ def names_a_model(name: str) -> bool:
 def names_a_fact(name: str) -> bool:
     """Such as `notes`, `gt` or `llama_latency`: something about a question or an answer, and not an answer."""
     words = fold(name).split("_")
-    return words[-1] in _FACT_WORDS or (not names_a_model(name) and not _FACT_WORDS.isdisjoint(words)) or not words[0]
+    if names_a_model(name):
+        return words[-1] in _MEASURES or words[0] in _MEASURES or words[0] in ("best", "gold")
+    return not words[0] or not _FACTS.isdisjoint(words)
 
 
 def named(names: Iterable[str], usual: Iterable[str]) -> list[str]:

@@ -56,12 +56,16 @@ def is_frame(data: Any) -> bool:
     return bool(_library(data) & {"pandas", "polars", "pyarrow", "datasets"})
 
 
-def given_rows(data: Any) -> Iterator[Row]:
-    for number, item in enumerate(_items(data), 1):
+def given_rows(given: Any) -> Iterator[Row]:
+    is_table = is_frame(given)
+    for number, item in enumerate(_items(given), 1):
         if not isinstance(item, Record | Mapping):
             raise InputError(f"expected records as dictionaries, not {type(item).__name__}")
         try:
-            yield Row(f"record {number}", item.to_dict() if isinstance(item, Record) else plain(item))
+            data = item.to_dict() if isinstance(item, Record) else dict(item)
+            yield Row(
+                f"record {number}", data if type(data.get("candidates")) is list and not is_table else plain(data)
+            )
         except RecursionError:
             raise InputError(f"record {number}: nested more than 200 deep; flatten it") from None
 

@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 from tiebreak.errors import InputError
 from tiebreak.records.io.columns import Columns
-from tiebreak.records.io.evidence import Evidence, Table
 from tiebreak.records.io.fragment import Fragment
-from tiebreak.records.io.layout import Layout, decide
 from tiebreak.records.io.logs import FORMATS, Format, evalplus
 from tiebreak.records.io.logs.grades import settle_grades, tell_runs_apart
 from tiebreak.records.io.native import NativeReader
 from tiebreak.records.io.rows import Row
 from tiebreak.records.io.shapes import flattened, is_native
 from tiebreak.records.io.sources import Source, earlier_outputs, lineage_names
-from tiebreak.records.io.tables import TableReader
-from tiebreak.records.io.wide import find_models
+from tiebreak.records.io.tables import decide
+from tiebreak.records.io.tables.evidence import Table
+from tiebreak.records.io.tables.reader import TableReader
 
 MOST_NAMED = 4
 
@@ -69,7 +68,7 @@ def gather(files: list[Opened], columns: Columns, notes: list[str], *, need_cand
     settle_grades(logs)
     tell_runs_apart(logs)
     has_answers = any(fragment.candidates for fragment in logs) or any(not file.source.folder for file in natives)
-    for layout in _layouts(tables, may_be_bare=need_candidates and not has_answers):
+    for layout in decide(tables, may_be_bare=need_candidates and not has_answers):
         parts[layout.table.label] = list(TableReader(layout).fragments())
         readings[str(layout)].append(layout.table.label)
     found = {file.label: parts[file.label] for file in natives if file.source.folder}
@@ -127,21 +126,3 @@ def _named(fragments: list[Fragment], file: Opened, name: str) -> list[Fragment]
         for failure in fragment.question.get("generation_errors", ()):
             failure["lineage"] = given or failure.get("lineage") or (min(lineages) if len(lineages) == 1 else name)
     return fragments
-
-
-def _layouts(tables: list[Table], *, may_be_bare: bool) -> list[Layout]:
-    evidence = Evidence(tables)
-    layouts = [decide(table, evidence) for table in tables]
-    may_be_bare = may_be_bare and not any("text" in layout.roles for layout in layouts)
-    for layout in layouts:
-        table, roles = layout.table, layout.roles
-        if "text" not in roles:
-            find_models(layout, bare=may_be_bare)
-        elif table.is_named and "lineage" in roles and len(set(map(str, table.values(roles["lineage"])))) == 1:
-            del roles["lineage"]
-        among = ", ".join(table.names[:12])
-        if not {"prompt", "id"} & set(roles) and not layout.asks_in_replies():
-            layout.refuse(f"field prompt is missing among {among}", ("prompt", "NAME"))
-        if "lineage" in roles and "text" not in roles:
-            layout.refuse(f"field text is missing among {among}", ("text", "NAME"))
-    return layouts

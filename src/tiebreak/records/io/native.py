@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 from pydantic import ValidationError
@@ -27,9 +27,13 @@ class NativeReader:
     def record(self, row: Row) -> Record:
         data = row.data
         if not self.columns.mapping and type(data.get("candidates")) is list:
-            with suppress(ValidationError):
+            try:
                 record = Record.model_validate(data)
-                if all(candidate.lineage is not None for candidate in record.candidates):
+            except ValidationError:
+                pass
+            else:
+                # A candidate with no lineage may have it under another name.
+                if not any(c.lineage is None and c.model_extra for c in record.candidates):
                     return record
         return Record.parse(self._tidied(data), row.where)
 

@@ -23,13 +23,9 @@ def is_native(data: dict[str, Any]) -> bool:
 def unwrapped(rows: Iterator[Row], columns: Columns) -> Iterator[Row]:
     """A file that is one object may hold a whole table, in any of the orientations that pandas writes."""
     first = next(rows, None)
-    if (
-        first is None
-        or any(form.matches(first.data) for form in FORMATS)
-        or (inner := _inner(first.data, columns)) is None
-    ):
+    if first is None or any(form.matches(first.data) for form in FORMATS) or (inner := _inner(first, columns)) is None:
         return chain([first] if first else [], rows)
-    documents = chain([(first, inner)], ((row, _inner(row.data, columns) or [row.data]) for row in rows))
+    documents = chain([(first, inner)], ((row, _inner(row, columns) or [row.data]) for row in rows))
     return (Row(f"{row.where} item {n}", item) for row, items in documents for n, item in enumerate(items, 1))
 
 
@@ -37,7 +33,8 @@ def _are_objects(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
-def _inner(data: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | None:
+def _inner(row: Row, columns: Columns) -> list[dict[str, Any]] | None:
+    data = row.data
     values = list(data.values())
     if not values:
         return None
@@ -62,9 +59,7 @@ def _inner(data: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | Non
         name: value for name, value in data.items() if _are_objects(value) and any(map(columns.is_known, value[0]))
     }
     if len(lists) > 1 and not is_native(data):
-        raise InputError(
-            f"the lists {', '.join(islice(lists, 5))} could each be the rows; save each as a file of its own"
-        )
+        raise InputError(f"{row.where}: the lists {', '.join(islice(lists, 5))} could each be the rows; keep one")
     model = {name: data[name] for name in named(data, USUAL_NAMES["lineage"]) if isinstance(data[name], str)}
     return next(([model | item for item in items] for items in lists.values() if not is_native(data)), None)
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from tiebreak.records.io.evidence import mostly, words
+from tiebreak.records.io.cells import mostly, words
 from tiebreak.records.io.fragment import Fragment
 
 _GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0, "yes": 1, "true": 1, "no": 0, "false": 0}

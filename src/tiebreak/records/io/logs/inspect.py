@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tiebreak.records.io.cells import mostly
 from tiebreak.records.io.columns import USUAL_NAMES, named
-from tiebreak.records.io.evidence import mostly
 from tiebreak.records.io.fragment import Fragment, whole_prompt
 from tiebreak.records.io.logs.chat import tool_call
 from tiebreak.records.io.logs.grades import flattened, grade_number, keep_gold_if_borne_out

@@ -1,5 +1,6 @@
 """Applies a table's layout to its rows."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,23 +9,24 @@ from typing import Any
 from tiebreak.errors import InputError
 from tiebreak.records.digest import digest
 from tiebreak.records.io import cells
-from tiebreak.records.io.columns import INDEX, PROMPT_PARTS, fold
+from tiebreak.records.io.columns import CANDIDATE_ROLES, INDEX, PROMPT_PARTS, fold
 from tiebreak.records.io.fragment import Fragment
-from tiebreak.records.io.layout import Layout, answer_roles
 from tiebreak.records.io.logs.chat import reply_fields
-from tiebreak.records.io.preferences import qualities, split_conversations, split_transcripts
 from tiebreak.records.io.rows import Cell, LocalCell, Row
-from tiebreak.records.io.wide import PREFERRED
+from tiebreak.records.io.tables.layout import Layout
+from tiebreak.records.io.tables.preferences import qualities, split_conversations, split_transcripts
+from tiebreak.records.io.tables.wide import PREFERRED
 from tiebreak.records.record import Candidate, Record, parse_label
 
 _FIELDS = {*Record.model_fields, *Candidate.model_fields}
+_TOTAL = re.compile(r"((grand )?totals?|sum|average|mean|overall|accuracy):?", re.I)
 _NESTED = {"tests", "tools", "response_format", "tool_calls", "scores", "options", "context"}
 
 
 class TableReader:
     def __init__(self, layout: Layout) -> None:
         self.layout, self.table = layout, layout.table
-        own = answer_roles(layout.roles)
+        own = {r: n for r, n in layout.roles.items() if r in CANDIDATE_ROLES or r.startswith("score.")}
         self.answers = layout.models or ({"": own} if "text" in own else {})
         self.question = {
             r: n for r, n in layout.roles.items() if r not in own and not r.startswith(("ignore.", "winner"))
@@ -73,8 +75,26 @@ class TableReader:
             found.add(gold)
         return found
 
+    @cached_property
+    def gold_is_index(self) -> bool:
+        """The gold answers count the options from 0, and the replies do not."""
+        if not (gold := self.question.get("gold")) or not (options := self.question.get("options")):
+            return False
+        golds = [cells.text_of(cells.identifier(value)) for value in self.table.values(gold)]
+        replies = (value for roles in self.answers.values() for value in self.table.values(roles["text"]))
+        are_places = "0" in golds and all(re.fullmatch(r"1?[0-9]", gold) for gold in golds)
+        return (
+            are_places
+            and not self.table.is_within(gold, options, 0.9)
+            and not cells.mostly(map(cells.is_number, replies))
+        )
+
     def fragments(self) -> Iterator[Fragment]:
         roles, asked = self.layout.roles, set[str]()
+        last = self.table.rows[-1]
+        first_cell = next((value for value in last.data.values() if value != ""), None)
+        if isinstance(first_cell, Cell) and _TOTAL.fullmatch(first_cell.strip()):
+            raise InputError(f"{last.where}: a row of totals, called {first_cell.strip()}, is no question; remove it")
         for row in self.table.rows:
             question = {role: self._value(row, role, name) for role, name in self.question.items()}
             question = {role: value for role, value in question.items() if value is not None}
@@ -90,6 +110,8 @@ class TableReader:
             parts = {role: question.pop(role) for role in PROMPT_PARTS if role in question}
             if options := {role[-1]: question.pop(role) for role in list(question) if role.startswith("options.")}:
                 parts["options"] = options
+            if self.gold_is_index and "gold" in question:
+                question["gold"] = chr(ord("A") + int(cells.text_of(cells.identifier(question["gold"]))))
             extras = {
                 kept: None if value != value else str(value) if isinstance(value, Cell) else value
                 for name, kept in self.extras.items()

@@ -2,10 +2,9 @@
 
 import re
 
-from tiebreak.records.io.cells import is_label, is_number, messages
-from tiebreak.records.io.columns import USUAL_NAMES, fold, names_a_fact, names_a_model
-from tiebreak.records.io.evidence import mostly, words
-from tiebreak.records.io.layout import Layout
+from tiebreak.records.io.cells import is_label, is_number, messages, mostly, words
+from tiebreak.records.io.columns import USUAL_NAMES, Columns, fold, names_a_fact, names_a_model
+from tiebreak.records.io.tables.layout import Layout
 
 PREFERRED = {"chosen": 1.0, "rejected": 0.0}
 _PARTS = {
@@ -19,6 +18,19 @@ _MODEL_PART = re.compile(
     rf"(?P<model>.+?)[\s_.:/(-]+(?P<part>{_PART})\)?|(?P<part2>{_PART})(?:[\s_.:/(-]+|(?=\d$))(?P<model2>.+?)\)?", re.I
 )
 _ORDER = {name.replace("_", ""): (place, role) for place, (name, role) in enumerate(_PARTS.items())}
+
+
+def model_columns(names: list[str]) -> list[str]:
+    """The columns whose names alone say that each holds one model's replies."""
+    names = [name for name in names if len(name) < 200 and not Columns().is_known(name)]
+    groups = _groups(names)
+    texts = [parts["text"] for model, parts in groups.items() if "text" in parts and _is_model(model)]
+    grouped = {name for parts in groups.values() for name in parts.values()}
+    return texts + [name for name in names if name not in grouped and _is_model(name)]
+
+
+def _is_model(name: str) -> bool:
+    return names_a_model(name) and not names_a_fact(name)
 
 
 def find_models(layout: Layout, *, bare: bool) -> None:
@@ -64,28 +76,23 @@ def find_models(layout: Layout, *, bare: bool) -> None:
 def _groups(names: list[str]) -> dict[str, dict[str, str]]:
     """Columns such as `llama` with `llama_correct`, or `response_a` with `model_a`, by model."""
     spelt = {fold(name): name for name in names}
-    groups: dict[str, dict[str, str]] = {}
     found = []
     for name in names:
-        if match := _MODEL_PART.fullmatch(name):
+        if (match := _MODEL_PART.fullmatch(name)) and not re.search(r"-(thinking|reasoning)$", name):  # a model's name
             model, part = match["model"] or match["model2"], match["part"] or match["part2"]
-            model = spelt.setdefault(fold(model), model)
-            groups.setdefault(model, {"text": model} if model in names else {})
-            found.append((_ORDER.get(re.sub(r"[\W_]", "", part.lower()), (0, "")), model, name))
-    for (_, role), model, name in sorted(found):
+            place, role = _ORDER.get(re.sub(r"[\W_]", "", part.lower()), (0, ""))
+            found.append((place, role, spelt.setdefault(fold(model), model), name))
+    groups: dict[str, dict[str, str]] = {model: {} for _, _, model, _ in found}
+    for _, role, model, name in sorted(found):
         groups[model].setdefault(role, name)
-    for name, parts in list(groups.items()):
-        # `llama_rm_score` is llama's score called rm.
-        owner = max((m for m in groups if name.startswith(f"{m}_") and "text" in groups[m]), key=len, default=None)
-        if owner and set(parts) == {"score.score"}:
-            groups[owner][f"score.{name[len(owner) + 1 :]}"] = parts["score.score"]
-        # `model_a` may itself be the text beside `model_a_correct`, or the name beside `model_a_response`.
-        elif (
-            name in names
-            and len(parts) > 1
-            and (reply := [n for (_, r), m, n in sorted(found) if (m, r) == (name, "text")])
-        ):
-            parts |= {"lineage": name, "text": reply[0]} if fold(name).startswith("model_") else {}
+    for model, parts in groups.items():
+        if model in names:  # `model_a` is the name beside `model_a_response`, and otherwise the text.
+            parts["lineage" if "text" in parts and fold(model).startswith("model_") else "text"] = model
+    for model, parts in list(groups.items()):
+        owner, _, score = model.rpartition("_")
+        if set(parts) == {"score.score"} and "text" in groups.get(owner, {}):  # `llama_rm_score`
+            is_metric = fold(f"{score}_score") in USUAL_NAMES["quality"]
+            groups[owner].setdefault("quality" if is_metric else f"score.{score}", parts["score.score"])
     return groups
 
 
@@ -133,10 +140,11 @@ def _check_parts(layout: Layout) -> None:
     """A label that is a number but no verdict is a rating, and one that is neither is something else."""
     for role in ("correct", "quality"):
         having = [parts for parts in layout.models.values() if role in parts]
-        values = [value for parts in having for value in layout.table.values(parts[role])]
-        if not mostly(is_number(value) or is_label(value) or isinstance(value, list) for value in values):
+        values = [value for parts in having for value in layout.table.items(parts[role])]
+        is_rating = role == "correct" and all(map(is_number, values)) and not all(map(is_label, values))
+        if values and not mostly(is_number(value) or is_label(value) for value in values):
             for parts in having:
                 del parts[role]
-        elif role == "correct" and all(map(is_number, values)) and not all(map(is_label, values)):
+        elif is_rating and not any("correct" in fold(parts[role]) for parts in having):
             for parts in having:
                 parts.setdefault("quality", parts.pop("correct"))
