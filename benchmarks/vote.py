@@ -82,7 +82,7 @@ def moved_by_refusals(records):
     rng, best = random.Random(0), best_lineage(records)
 
     def joined(record):
-        extra = [tiebreak.Candidate(lineage=rng.choice(["new", best]), text=rng.choice(REFUSALS))] * 2
+        extra = [tiebreak.Candidate(lineage=rng.choice(["new", *record.lineages()]), text=rng.choice(REFUSALS))] * 2
         return record.with_candidates(record.candidates + extra)
 
     before, after = (tiebreak.select(rows, default=best) for rows in (records, list(map(joined, records))))
