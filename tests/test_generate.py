@@ -1,18 +1,22 @@
 import json
+import shutil
+import signal
 import subprocess
 import threading
 import time
+from urllib.request import urlopen
 
 import pytest
 import torch
-from support import COMMAND, lines, make_board, save, wait_until
-from support.scripted import completion
+from support import COMMAND, free_port, lines, make_board, save, wait_until
+from support.scripted import completion, refusal
 from support.tiny import save_adapter
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tiebreak
 from tiebreak import Decoding
 from tiebreak.models import open_model
+from tiebreak.records.digest import digest
 
 PROMPTS = [{"id": n, "prompt": "Tell me " + "more " * n, "extra": n} for n in range(5)]
 
@@ -214,6 +218,111 @@ def test_resumes_after_a_kill(upstream, cli, tmp_path):
     assert [path.name for path in tmp_path.glob("*out.jsonl*")] == ["out.jsonl"]
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_a_hung_run_and_keeps_finished_answers(upstream, cli, tmp_path, stop):
+    hung, released = threading.Event(), threading.Event()
+
+    def script(request):
+        if request.text == "3" and not released.is_set():
+            hung.set()
+            request.wait_for_hang_up(100)
+        return f"reply {request.text}"
+
+    server, output = upstream(script), tmp_path / "out.jsonl"
+    prompts = save(tmp_path / "p.jsonl", [{"prompt": str(n)} for n in range(5)])
+    arguments = ["generate", prompts, "--lineage", f"m={server.url},concurrency=1", "-o", output]
+    # A test runner in the background hands down an ignored Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen([*COMMAND, *arguments]) as process:
+        try:
+            wait_until(hung.is_set)
+            process.send_signal(stop)
+            assert process.wait(50) == 128 + stop
+        finally:
+            signal.signal(signal.SIGINT, before)
+            process.kill()
+    released.set()
+    assert cli(*arguments).code == 0
+    assert [row["candidates"][0]["text"] for row in lines(output)] == [f"reply {n}" for n in range(5)]
+    assert not any("generation_errors" in row for row in lines(output))
+    assert [request.text for request in server.requests] == list("012334")
+
+
+def test_timeout_bounds_a_reply_that_trickles(upstream):
+    def trickle(request):
+        while not request.wait_for_hang_up(0.02):
+            yield b" "
+
+    with pytest.raises(tiebreak.ModelError, match=r"no reply in 0\.5 s"):
+        list(tiebreak.generate(PROMPTS[:1], {"m": f"{upstream(trickle).url},model=m,timeout=0.5"}))
+
+
+def test_a_run_whose_first_requests_fail_alike_stops(upstream):
+    server, fine = upstream(lambda _: refusal("Add a payment method.", status=402)), upstream(lambda _: "ok")
+    prompts = [{"prompt": str(n)} for n in range(500)]
+    with pytest.raises(tiebreak.ModelError, match="status 402: Add a payment method"):
+        list(tiebreak.generate(prompts, {"fine": fine.url, "m": server.url}))
+    assert len(server.requests) <= 16
+
+
+def test_rows_that_always_fail_do_not_stop_a_rerun(upstream):
+    server = upstream(lambda request: refusal("Against our policy.") if int(request.text) >= 20 else "ok")
+    rows = [{"prompt": str(n)} for n in range(10, 30)]
+    for _ in range(2):
+        rows = list(tiebreak.generate(rows, {"m": f"{server.url},concurrency=1"}))
+        assert [len(row.candidates) for row in rows] == [1] * 10 + [0] * 10
+
+
+def test_tools_formats_and_images_are_sent_or_reported(upstream):
+    calls = [{"id": "c", "type": "function", "function": {"name": "weather", "arguments": "{}"}}]
+    server = upstream(lambda _: completion(None, finish_reason="tool_calls", tool_calls=calls))
+    offered = {
+        "tools": [{"type": "function", "function": {"name": "weather"}}],
+        "response_format": {"type": "json_object"},
+    }
+    run = tiebreak.generate([{"prompt": "?", **offered}], {"m": server.url, "f": lambda _, tools: str(len(tools))})
+    (record,) = run
+    assert offered.items() <= server.requests[0].body.items()
+    assert [(c.text, c.tool_calls) for c in record.candidates] == [("", calls), ("1", None)]
+    assert "f did not honour the request's response_format" in str(run.summary)
+
+    blind = open_model(lambda _: "a guess")
+    blind.takes = lambda _: set()
+    image = [{"role": "developer", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
+    (record,) = tiebreak.generate([{"prompt": image}], {"m": server.url, "blind": blind})
+    assert server.requests[1].body["messages"] == [image[0] | {"role": "system"}]
+    assert (record.lineages(), "images" in record.generation_errors[0]["detail"]) == (["m"], True)
+
+
+def test_token_log_probabilities_are_kept_on_request(upstream, cli, tmp_path):
+    def script(request):
+        reply = completion("18")
+        if request.body.get("logprobs"):
+            reply["choices"][0]["logprobs"] = {"content": [{"logprob": -0.5}, {"logprob": -2}]}
+        return reply
+
+    command = ["generate", save(tmp_path / "p.jsonl", PROMPTS[:1]), "--lineage", f"m={upstream(script).url}"]
+    assert json.loads(cli(*command, "--logprobs").out)["candidates"][0]["logprobs"] == [-0.5, -2]
+    assert "logprobs" not in json.loads(cli(*command).out)["candidates"][0]
+
+
+def test_rows_that_the_first_release_generated_are_continued(upstream):
+    old, new = upstream(lambda _: "old"), upstream(lambda _: "new")
+    generation = {
+        "decoding": {"temperature": 0.0, "top_p": 1.0, "max_tokens": 1024, "seed": 0},
+        "lineages": {"a": {"model": old.url, "fingerprint": digest(old.url, "scripted", None, None)}},
+    }
+    rows = [
+        {"prompt": "?", "candidates": [{"lineage": "a", "text": "kept"}], "generation": generation},
+        {"prompt": "!"},
+    ]
+    assert texts(tiebreak.generate(rows, {"a": old.url, "b": new.url})) == [["kept", "new"], ["old", "new"]]
+    assert {request.text: request.body.get("max_tokens") for request in new.requests} == {"?": 1024, "!": None}
+    for lineage, decoding in ((new.url, Decoding()), (old.url, Decoding(thinking="on"))):
+        with pytest.raises(tiebreak.InputError, match="other settings"):
+            list(tiebreak.generate(rows, {"a": lineage}, decoding=decoding))
+
+
 def test_frugal_generation_follows_the_selector(light_selector):
     board = make_board(60, seed=2)
     said = {(row["prompt"], c["lineage"]): c["text"] for row in board for c in row["candidates"]}
@@ -229,3 +338,40 @@ def test_llama_server_generates(llama_server):
         [{"prompt": "What is the capital of France?"}], {"m": llama_server}, decoding=Decoding(max_tokens=16)
     )
     assert "Paris" in record.candidates[0].text
+
+
+THINKING_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n"
+    "{% if message.reasoning_content %}<think>\n{{ message.reasoning_content }}\n</think>\n\n{% endif %}"
+    "{{ message.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n<think>\n"
+    "{% if not enable_thinking %}\n</think>\n\n{% endif %}{% endif %}"
+)
+
+
+def test_a_thinking_lineage_on_llama_server(llama_server):
+    """The same weights, with a template that opens a thinking block and a budget that closes it."""
+    with urlopen(llama_server.removesuffix("v1") + "props") as response:
+        weights, port = json.load(response)["model_path"], free_port()
+    options = f"--host 127.0.0.1 --port {port} -c 1024 -np 1 -t 1 --jinja --offline --reasoning-budget 4".split()
+    command = [shutil.which("llama-server"), "-m", weights, *options, "--chat-template", THINKING_TEMPLATE]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            url = f"http://127.0.0.1:{port}/v1"
+            schema = {"type": "object", "properties": {"city": {"enum": ["Paris"]}}, "required": ["city"]}
+            form = {
+                "type": "json_schema",
+                "json_schema": {"name": "city", "schema": schema | {"additionalProperties": False}},
+            }
+            rows = [{"prompt": "What is the capital of France?"}, {"prompt": "Name a city.", "response_format": form}]
+            lineages = {"on": f"{url},thinking=on,retries=20", "off": f"{url},retries=20"}
+            plain, shaped = tiebreak.generate(rows, lineages, decoding=Decoding(max_tokens=24, logprobs=True))
+        finally:
+            process.kill()
+    thinking, direct = plain.candidates
+    assert thinking.reasoning
+    assert (direct.reasoning, "think>" in thinking.text + direct.text) == (None, False)
+    assert len(direct.logprobs) == direct.completion_tokens
+    assert all(value <= 0 for value in direct.logprobs)
+    assert [json.loads(candidate.text) for candidate in shaped.candidates] == [{"city": "Paris"}] * 2
+    assert not any("left_out" in about for about in plain.extra("generation")["lineages"].values())

@@ -2,77 +2,39 @@
 
 import json
 import signal
-import socket
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import openai
 import pytest
-import uvicorn
 from support import COMMAND, free_port, lines, make_board, row_of, save, wait_until
-from support.scripted import completion
+from support.scripted import completion, openai_reasoning, refusal
+from support.serving import ASK, TOOLS, calling, fetch, saying, serving
 
 import tiebreak
+from tiebreak.models import open_model
 from tiebreak.selection.commit import Policy
 from tiebreak.selection.vote import Vote
 
-ASK = {"model": "any", "messages": [{"role": "user", "content": "What is it?"}]}
-TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
+serve = pytest.fixture(serving)
+IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]}]
 
 
-@pytest.fixture
-def serve(upstream):
-    """Takes a script or a MODEL for each lineage, and gives a client."""
-    running = []
+class Watching(Vote):
+    """Keeps the records that it is asked about."""
 
-    def start(lineages=None, selector=None, **options):
-        scripted = {name: upstream(script) for name, script in (lineages or {}).items() if callable(script)}
-        app = tiebreak.create_app(
-            (lineages or {}) | {name: server.url for name, server in scripted.items()}, selector, **options
-        )
-        listener, server = (
-            socket.create_server(("127.0.0.1", 0)),
-            uvicorn.Server(uvicorn.Config(app, log_level="error")),
-        )
-        running.append((server, threading.Thread(target=server.run, args=[[listener]])))
-        running[-1][1].start()
-        client = openai.OpenAI(
-            base_url=f"http://127.0.0.1:{listener.getsockname()[1]}/v1", api_key="client-key", max_retries=0
-        )
-        client.upstreams = scripted
-        return client
+    def __init__(self, decoding=None):
+        super().__init__(Policy())
+        vars(self).update(seen=[], trained=decoding)
 
-    yield start
-    for server, thread in running:
-        server.should_exit = True
-        thread.join()
+    decoding = property(lambda self: self.trained)
 
-
-def saying(*texts):
-    return {chr(97 + n): lambda _, text=text: text for n, text in enumerate(texts)}
-
-
-def fetch(client, path, body=None, **headers):
-    try:
-        with urlopen(Request(str(client.base_url.join(path)), body, headers)) as response:
-            return response.status, response.read().decode()
-    except HTTPError as error:
-        return error.code, error.read().decode()
-
-
-def calling(city):
-    calls = [
-        {
-            "id": f"call-{city}",
-            "type": "function",
-            "function": {"name": "weather", "arguments": json.dumps({"city": city})},
-        }
-    ]
-    return completion(None, finish_reason="tool_calls", tool_calls=calls)
+    def pick(self, records):
+        self.seen.extend(records)
+        return super().pick(records)
 
 
 def test_one_whole_reply_from_concurrent_lineages(serve):
@@ -87,14 +49,16 @@ def test_one_whole_reply_from_concurrent_lineages(serve):
     assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == (" So #### 2\n", "stop")
     assert (reply.usage.prompt_tokens, reply.usage.total_tokens) == (30, 45)
     assert {"lineage": "b", "reason": "chosen", "p_correct": None, "calls": 3}.items() <= reply.tiebreak.items()
-    assert [model.id for model in client.models.list()] == ["tiebreak"]
+    assert [model.id for model in client.models.list()] == [client.models.retrieve("tiebreak").id] == ["tiebreak"]
     assert 'tiebreak_picks_total{lineage="b",reason="chosen"} 1.0' in fetch(client, "/metrics")[1]
 
 
 def test_what_passes_upstream(serve):
     client = serve(saying("x"))
     wanted = {"tools": TOOLS, "response_format": {"type": "json_object"}, "temperature": 0.3}
-    client.chat.completions.create(**ASK, **wanted, extra_body={"api_base": "http://example.invalid", "base_url": "x"})
+    wanted |= {"functions": [TOOLS[0]["function"]], "service_tier": "flex"}
+    reply = client.chat.completions.create(**ASK, **wanted, extra_body={"api_base": "x", "base_url": "x"})
+    assert reply.tiebreak["ignored"] == ["api_base", "base_url"]
     (request,) = client.upstreams["a"].requests
     assert request.body == ASK | wanted | {"model": "scripted"}
     assert "client-key" not in str(request.headers)
@@ -139,11 +103,104 @@ def test_slow_dead_and_broken_lineages_are_left_out(serve):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize(("status", "expected"), [(500, 502), (400, 400)])
-def test_losing_every_lineage_is_an_error_in_openais_shape(serve, status, expected, stream):
-    with pytest.raises(openai.APIStatusError) as caught:
-        serve(saying((status, {"error": {"message": "no"}}))).chat.completions.create(**ASK, stream=stream)
-    assert (caught.value.status_code, set(caught.value.body)) == (expected, {"message", "type", "param", "code"})
+def test_losing_every_lineage_is_an_error_that_keeps_its_meaning(serve, stream):
+    limited = (*refusal("no", code="insufficient_quota", status=429), {"Retry-After": "7"})
+    replies = {}
+    client = serve({name: lambda _, name=name: replies[name] for name in "ab"})
+    for replies["a"], replies["b"], status, code in [
+        (refusal("no", status=500), refusal("no"), 502, "all_lineages_failed"),
+        (refusal("no", status=401), refusal("no", status=401), 502, "all_lineages_failed"),
+        (refusal("no"), refusal("no", code="other"), 400, "refused_by_lineages"),
+        (refusal("no", code="content_filter"), refusal("no", code="content_filter"), 400, "content_filter"),
+        (refusal("no", code="context_length_exceeded"), refusal("prompt is too long"), 400, "context_length_exceeded"),
+        (refusal("no", status=504), refusal("no", status=504), 504, "lineages_timed_out"),
+        (refusal("no", status=503), refusal("no", status=529), 503, "lineages_overloaded"),
+        (refusal("no", status=500), limited, 429, "insufficient_quota"),
+    ]:
+        with pytest.raises(openai.APIStatusError, match=r"a: status \d+: no") as caught:
+            client.chat.completions.create(**ASK, stream=stream)
+        assert (caught.value.status_code, caught.value.code) == (status, code)
+        assert set(caught.value.body) == {"message", "type", "param", "code"}
+    assert caught.value.response.headers["Retry-After"] == "7"
+
+
+def test_a_reasoning_lineage_stays_in_and_says_what_it_did_not_take(serve):
+    client = serve({"a": lambda _: "ok", "o": openai_reasoning()})
+    about = client.chat.completions.create(**ASK, max_tokens=50, temperature=0).tiebreak
+    assert (about["reason"], about["left_out"], about["not_taken"]) == ("unanimous", {}, {"o": ["temperature"]})
+    assert client.upstreams["o"].requests[-1].body["max_completion_tokens"] == 50
+    assert client.chat.completions.create(**ASK, temperature=1).tiebreak["not_taken"] == {}
+
+
+def test_a_lone_survivor_is_not_unanimous(serve):
+    about = serve(saying("ok", (500, {}))).chat.completions.create(**ASK).tiebreak
+    assert (about["reason"], list(about["left_out"])) == ("fallback", ["b"])
+
+
+def test_lineages_decode_as_in_training_unless_the_client_says(serve):
+    decoding = tiebreak.Decoding(0.7, 0.9, 300, thinking="off", logprobs=True)
+    reply = completion("ok")
+    reply["choices"][0]["logprobs"] = {"content": [{"token": "ok", "logprob": -1}]}
+    selector = Watching(vars(decoding))
+    client = serve(saying(reply), selector)
+    server = client.upstreams["a"]
+    (generated,) = tiebreak.generate([{"prompt": ASK["messages"]}], {"a": server.url}, decoding=decoding)
+    assert client.chat.completions.create(**ASK).choices[0].logprobs is None
+    offline, served = (request.body for request in server.requests)
+    assert served | {"seed": offline["seed"]} == offline
+    assert selector.seen[0].candidates[0].logprobs == [-1]
+    fingerprint = selector.seen[0].extra("generation")["lineages"]["a"]["fingerprint"]
+    assert fingerprint == generated.extra("generation")["lineages"]["a"]["fingerprint"]
+
+    client.chat.completions.create(**ASK, temperature=0, reasoning_effort="xhigh", tools=TOOLS)
+    body = server.requests[-1].body
+    assert (body["temperature"], body["top_p"], body["reasoning_effort"]) == (0, 0.9, "xhigh")
+    assert (body["chat_template_kwargs"]["enable_thinking"], selector.seen[-1].tools) == (True, TOOLS)
+
+
+def test_new_weights_behind_a_running_server_reach_the_selector(serve, monkeypatch):
+    monkeypatch.setattr("tiebreak.server.identities.REFRESH_SECONDS", 0)
+    selector = Watching()
+    client = serve(saying("ok") | {"down": f"http://127.0.0.1:{free_port()}/v1,model=m,retries=0"}, selector)
+
+    def lineages():
+        client.chat.completions.create(**ASK)
+        return selector.seen[-1].extra("generation")["lineages"]
+
+    before = lineages()
+    assert list(before) == ["a"]
+    client.upstreams["a"].listing[0]["root"] = "/weights/v2"
+    wait_until(lambda: lineages() != before)
+
+
+def test_one_slow_function_call_or_pick_holds_up_no_other(serve):
+    stuck, go = threading.Semaphore(0), threading.Event()
+
+    def stall(text, word):
+        if word in text:
+            stuck.release()
+            go.wait(100)
+        return text
+
+    class Slow(Vote):
+        def weigh(self, questions):
+            stall(" ".join(question.text for question in questions), "large")
+            return super().weigh(questions)
+
+    lineages = {"a": open_model(lambda messages: stall(messages[0]["content"], "slow")), "b": lambda _: "#### 2"}
+    client = serve(lineages, Slow(Policy()))
+
+    def ask(text):
+        return client.chat.completions.create(model="m", messages=[{"role": "user", "content": text}], timeout=50)
+
+    with ThreadPoolExecutor(16) as pool:
+        try:
+            waiting = [pool.submit(ask, f"{word} #### 1") for word in ("slow", "large") * 8]
+            assert all(stuck.acquire(timeout=50) for _ in waiting)
+            assert ask("fast #### 1").tiebreak["left_out"] == {}
+            assert not any(future.done() for future in waiting)
+        finally:
+            go.set()
 
 
 def test_a_failed_selector_gives_the_default(serve):
@@ -169,6 +226,8 @@ def test_concurrent_requests_share_passes_and_the_queue_is_bounded(serve):
     batches, go = [], threading.Event()
 
     class Waiting(Vote):
+        uses_local_model = True
+
         def weigh(self, questions):
             batches.append(len(questions))
             go.wait(30)
@@ -193,6 +252,7 @@ def test_concurrent_requests_share_passes_and_the_queue_is_bounded(serve):
         ("select", b'{"prompt": "?"}', 400),
         ("chat/completions", b'{"messages": []}', 400),
         ("chat/completions", json.dumps(ASK | {"n": 2}).encode(), 400),
+        ("chat/completions", json.dumps(ASK | {"tools": ["x"]}).encode(), 400),
         ("embeddings", b"{}", 404),
     ],
 )
@@ -239,20 +299,37 @@ def test_frugal_serving_makes_the_calls_that_generate_does(serve, light_selector
     assert sum(calls) < 90
 
 
-def test_ollama_and_a_local_model_as_lineages(serve, upstream, tiny):
-    native = {
-        "message": {"content": "", "tool_calls": [{"function": {"name": "weather", "arguments": {"city": "Oslo"}}}]},
-        "done_reason": "stop",
-    }
-    ollama = upstream(lambda _: native)
-    client = serve({"o": f"{ollama.url},api=ollama", "local": tiny("llama")})
-    reply = client.chat.completions.create(**ASK, tools=TOOLS)
-    assert (reply.choices[0].message.tool_calls[0].function.arguments, list(reply.tiebreak["left_out"])) == (
-        '{"city": "Oslo"}',
-        ["local"],
+def test_ollama_as_a_lineage(serve, upstream):
+    calls = [{"function": {"name": "weather", "arguments": {"city": "Oslo"}}}]
+    ollama = upstream(lambda _: {"message": {"content": "", "thinking": "Hm.", "tool_calls": calls}})
+    client = serve({"o": f"{ollama.url},api=ollama"})
+    reply = client.chat.completions.create(model="m", messages=IMAGE, tools=TOOLS, reasoning_effort="low", user="me")
+    message, body = reply.choices[0].message, ollama.requests[0].body
+    assert (message.tool_calls[0].function.arguments, message.reasoning) == ('{"city": "Oslo"}', "Hm.")
+    assert (body["truncate"], body["tools"], body["think"]) == (False, TOOLS, "low")
+    assert (body["messages"][0]["images"], reply.tiebreak["not_taken"]) == (["AAAA"], {"o": ["user"]})
+
+    client.chat.completions.create(
+        **ASK, tools=TOOLS, tool_choice="none", extra_body={"thinking": {"type": "disabled"}}
     )
-    assert (ollama.requests[0].body["truncate"], ollama.requests[0].body["tools"]) == (False, TOOLS)
-    assert client.chat.completions.create(**ASK, max_tokens=3).usage.completion_tokens == 3
+    assert ("tools" in ollama.requests[1].body, ollama.requests[1].body["think"]) == (False, False)
+    with pytest.raises(openai.BadRequestError, match="cannot take tool_choice"):
+        client.chat.completions.create(**ASK, tools=TOOLS, tool_choice="required")
+    linked = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": f"{ollama.url}/cat.png"}}]}]
+    with pytest.raises(openai.BadRequestError, match="base64"):
+        client.chat.completions.create(model="m", messages=linked)
+
+
+def test_models_inside_the_server_as_lineages(serve, tiny):
+    client = serve({"local": tiny("llama"), "f": open_model(lambda messages: json.dumps(messages))})
+    plain = client.chat.completions.create(**ASK, max_tokens=3, response_format={"type": "text"}, presence_penalty=1)
+    assert (plain.usage.completion_tokens, plain.tiebreak["left_out"]) == (3, {})
+    assert plain.tiebreak["not_taken"] == {"local": ["presence_penalty"], "f": ["presence_penalty"]}
+    reply = client.chat.completions.create(model="m", messages=[{"role": "developer", "content": "Be brief."}, *IMAGE])
+    assert json.loads(reply.choices[0].message.content) == [{"role": "system", "content": "Be brief."}, *IMAGE]
+    assert "cannot take images" in reply.tiebreak["left_out"]["local"]
+    with pytest.raises(openai.BadRequestError, match="cannot take logit_bias"):
+        client.chat.completions.create(**ASK, logit_bias={"1": 5})
 
 
 def test_over_llama_server(serve, llama_server):
@@ -269,6 +346,10 @@ def test_over_llama_server(serve, llama_server):
         chunk.choices[0].delta.content or "" for chunk in client.chat.completions.create(**ask, stream=True)
     )
     assert client.chat.completions.create(**ask, tools=TOOLS).tiebreak["left_out"] == {}
+    assert (
+        "Paris"
+        in client.responses.create(model="m", input=ask["messages"], temperature=0, max_output_tokens=12).output_text
+    )
 
 
 def test_the_command_finishes_open_requests_and_logs_no_text(upstream):

@@ -1,6 +1,6 @@
 """The `generate` command."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option, echo
 
@@ -15,7 +15,14 @@ def generate(
     n: Annotated[int, Option("-n", "--samples", metavar="N", help="Candidates from each lineage.")] = 1,
     temperature: Annotated[float, Option(metavar="X", help="0 is greedy.")] = 0.0,
     top_p: Annotated[float, Option(metavar="X", help="The share of probability to sample from.")] = 1.0,
-    max_tokens: Annotated[int, Option(metavar="N", help="The longest reply.")] = 1024,
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", help="The longest reply, thinking included. Else an endpoint has no limit.")
+    ] = None,
+    thinking: Annotated[
+        Literal["off", "on", "auto", "low", "medium", "high"],
+        Option(help="Whether models think first; auto leaves it to each."),
+    ] = "off",
+    logprobs: Annotated[bool, Option("--logprobs", help="Keep each reply's token log-probabilities.")] = False,
     seed: a.Seed = 0,
     selector: a.SavedSelector = None,
     frugal: a.Frugal = False,
@@ -28,7 +35,7 @@ def generate(
     """
     if frugal != bool(selector):
         raise tiebreak.InputError("--frugal and --selector go together here; give both or neither")
-    decoding = tiebreak.Decoding(temperature, top_p, max_tokens, seed)
+    decoding = tiebreak.Decoding(temperature, top_p, max_tokens, seed, thinking, logprobs)
     run = tiebreak.generate(
         a.dataset(files, column), a.pairs(lineage, "--lineage"), n=n, decoding=decoding, follow=selector, ray=ray
     )

@@ -25,7 +25,23 @@ def open_model(model: ModelLike) -> Model:
         from tiebreak.models.remote.ollama import Ollama
 
         spec = EndpointSpec.parse(model)
-        return Ollama(spec) if spec.is_ollama else Endpoint(spec)
-    from tiebreak.models.local.model import LocalModel
+        return Ollama(spec, model) if spec.is_ollama else Endpoint(spec, model)
+    return _open_by_name(model)
 
-    return LocalModel(model)
+
+def _open_by_name(text: str) -> Model:
+    from tiebreak.errors import TiebreakError
+    from tiebreak.models.remote.names import provider_hint, provider_spelling
+
+    if spelling := provider_spelling(text):
+        from tiebreak.models.remote.provider import Provider
+
+        return Provider(spelling)
+    try:
+        from tiebreak.models.local.model import LocalModel
+
+        return LocalModel(text.removeprefix("hf:"))
+    except TiebreakError as error:
+        if hint := provider_hint(text):
+            raise type(error)(f"{error}. {hint}") from None
+        raise

@@ -22,7 +22,7 @@ class FunctionModel(Model):
         return function_digest(self._function)
 
     def takes(self, names: Collection[str]) -> set[str]:
-        _, *parameters = inspect.signature(self._function).parameters
+        parameters = list(inspect.signature(self._function).parameters)[1:]
         return {"media", *parameters}.intersection(names)
 
     def generate(

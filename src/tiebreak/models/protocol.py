@@ -1,7 +1,7 @@
 """What every model offers, whether it runs in this process or behind an endpoint."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, get_args
 
@@ -21,6 +21,16 @@ LABEL_SPELLINGS = (("A", "B"), (" A", " B"))
 
 class NoLogOdds(ModelError):
     """The model works, but gives no probabilities for a one-letter reply. It may still write a verdict."""
+
+
+def has_media(chat: Chat) -> bool:
+    parts = (part for message in chat if isinstance(message.get("content"), list) for part in message["content"])
+    return any(isinstance(part, dict) and not part.keys() & {"text", "refusal", "thinking"} for part in parts)
+
+
+def with_system_role(chat: Chat) -> Chat:
+    """Many chat templates skip a `developer` message in silence, and OpenAI reads `system` as that role."""
+    return [{**message, "role": "system"} if message["role"] == "developer" else message for message in chat]
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,8 @@ class LogOdds:
 class Decoding:
     temperature: float = 0.0
     top_p: float = 1.0
-    max_tokens: int = 1024
+    max_tokens: int | None = None
+    """None sets no limit at an endpoint, since thinking counts against one."""
     seed: int = 0
     thinking: Thinking = "off"
     """A model's own `thinking` option comes before this."""
@@ -52,10 +63,23 @@ class Decoding:
     """Whether to keep the log-probability of each token of a reply."""
 
     def __post_init__(self) -> None:
-        if not (self.temperature >= 0 and 0 < self.top_p <= 1 and self.max_tokens > 0):
+        if not (self.temperature >= 0 and 0 < self.top_p <= 1 and (self.max_tokens is None or self.max_tokens > 0)):
             raise InputError("decoding needs a temperature of 0 or more, top-p in (0, 1] and max tokens above 0")
         if self.thinking not in get_args(Thinking):
             raise InputError(f"thinking must be one of {', '.join(get_args(Thinking))}")
+
+    @classmethod
+    def recorded(cls, settings: Mapping[str, Any]) -> "Decoding":
+        """From a row's `generation.decoding`."""
+        try:
+            return cls(**{name: value for name, value in settings.items() if name in cls.__annotations__})
+        except (TypeError, AttributeError):
+            raise InputError(f"generation.decoding is not as `generate` writes it: {str(settings)[:80]}") from None
+
+    def fields(self) -> Fields:
+        """The part of it that OpenAI's chat request has a name for."""
+        optional = {"max_tokens": self.max_tokens, "logprobs": self.logprobs}
+        return {"temperature": self.temperature, "top_p": self.top_p} | {k: v for k, v in optional.items() if v}
 
     def token_limit(self, *, thinks: bool) -> int:
         """For a model that must have a limit."""

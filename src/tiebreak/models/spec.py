@@ -1,12 +1,49 @@
-"""The MODEL argument: `NAME[@REVISION]`, a folder, a URL or `python:module:function`, then `,option=value`."""
+"""The MODEL argument: a name, a folder, a URL or `python:module:function`, then `,option=value`."""
 
+import json
 import re
-from typing import Any, Literal, Self
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qs, urlsplit
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
 
 from tiebreak.errors import InputError
+from tiebreak.models.protocol import Thinking
+
+_NEXT_OPTION = re.compile(r",(?=\s*[A-Za-z_][\w.-]*\s*(?:=|,|$))")
+
+
+def split_options(text: str) -> tuple[str, dict[str, Any]]:
+    """A bare option is true, `group.name=value` goes in a dictionary, and a repeated `omit` adds to the last."""
+    location, *options = _NEXT_OPTION.split(text)
+    settings: dict[str, Any] = {}
+    for option in options:
+        key, sign, value = (part.strip() for part in option.partition("="))
+        group, dot, name = key.partition(".")
+        if dot and isinstance(settings.setdefault(group, {}), dict):
+            settings[group][name] = value
+        elif key == "omit":
+            settings[key] = [*settings.get(key, ()), *value.split("+")]
+        else:
+            settings[key] = value if sign else True
+    return location, settings
+
+
+def _json_or_text(value: str) -> Any:
+    try:
+        return json.loads(value)
+    except ValueError:
+        if value.startswith(("{", "[", '"')):
+            raise ValueError("its value is not valid JSON") from None
+        return value
 
 
 class Spec(BaseModel):
@@ -14,9 +51,7 @@ class Spec(BaseModel):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        location, *options = re.split(r",(?=\s*\w+\s*(?:=|,|$))", text)
-        pairs = (option.partition("=") for option in options)
-        settings: dict[str, Any] = {key.strip(): value.strip() if sign else True for key, sign, value in pairs}
+        location, settings = split_options(text)
         try:
             return cls.model_validate({"location": location, **settings})
         except ValidationError as error:
@@ -27,14 +62,28 @@ class Spec(BaseModel):
             raise InputError(f"model option {problem['loc'][0]}: {problem['msg']}; the options are {known}") from None
 
 
-class EndpointSpec(Spec):
+class RemoteSpec(Spec):
     location: str
-    model: str | None = None
-    api: Literal["openai", "ollama"] | None = None
+    api: Literal["openai", "responses", "ollama"] | None = None
     key_env: str | None = None
     concurrency: PositiveInt = 8
-    timeout: PositiveFloat = 600
+    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 600
     retries: NonNegativeInt = 2
+    thinking: Annotated[Thinking | None, BeforeValidator(lambda value: "on" if value is True else value)] = None
+    set: dict[str, Annotated[Any, BeforeValidator(_json_or_text)]] = Field(default_factory=dict)
+    omit: tuple[str, ...] = ()
+    header: dict[str, str] = Field(default_factory=dict)
+    """An empty value leaves that header out."""
+    header_env: dict[str, str] = Field(default_factory=dict)
+    """The variable that holds each secret header."""
+
+    def model_post_init(self, _: Any) -> None:
+        if fixed := {"model", "messages", "stream"}.intersection([*self.set, *self.omit]):
+            raise InputError(f"a request's {min(fixed)} cannot be set or omitted")
+
+
+class EndpointSpec(RemoteSpec):
+    model: str | None = None
     context: PositiveInt = 8192
     """The window to ask Ollama for."""
 
@@ -42,10 +91,27 @@ class EndpointSpec(Spec):
     def is_ollama(self) -> bool:
         return self.api == "ollama" or (self.api is None and urlsplit(self.location).netloc.endswith(":11434"))
 
-    def model_post_init(self, _: Any) -> None:
-        parts = urlsplit(self.location)
-        if parts.username or parts.password or parts.query:
-            raise InputError("an endpoint's URL cannot hold a password or a query; name a variable with ,key_env=VAR")
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        _check_url(self.location)
+
+
+class ProviderSpec(RemoteSpec):
+    api: Literal["responses"] | None = None
+    base_url: str | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        _check_url(self.base_url or "")
+
+
+def _check_url(url: str) -> None:
+    """A URL is written into records and messages, so it must hold no secret."""
+    parts = urlsplit(url)
+    if parts.username or parts.password or (parts.query and list(parse_qs(parts.query, True)) != ["api-version"]):
+        raise InputError(
+            "an endpoint's URL cannot hold a password, or any query but api-version; name a variable with ,key_env=VAR"
+        )
 
 
 def is_endpoint(text: str) -> bool:

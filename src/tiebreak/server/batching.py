@@ -1,11 +1,47 @@
-"""Lets concurrent requests share model passes."""
+"""Runs blocking work for requests: each on its own thread, or together where they share one model."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+MOST_THREADS = 256
+"""For one kind of work. A call that never returns keeps its thread."""
+
+
+def runner(work: Callable[[list[Item]], Sequence[Result]], batch: int | None) -> Callable[[Item], Awaitable[Result]]:
+    """Without a batch size, a slow item delays no other."""
+    if batch:
+        return Batcher(work, batch)
+    threads = Threads()
+    return lambda item: threads.run(lambda: work([item])[0])
+
+
+class Threads:
+    """Unlike a pool's threads, these do not keep the process alive for a call that was given up on."""
+
+    def __init__(self) -> None:
+        self._slots = threading.Semaphore(MOST_THREADS)
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        future: Future[Result] = Future()
+
+        def run() -> None:
+            try:
+                if future.set_running_or_notify_cancel():
+                    future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
+            finally:
+                self._slots.release()
+
+        while not self._slots.acquire(blocking=False):
+            await asyncio.sleep(0.05)
+        threading.Thread(target=run, daemon=True).start()
+        return await asyncio.wrap_future(future)
 
 
 class Batcher(Generic[Item, Result]):

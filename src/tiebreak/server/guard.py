@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tiebreak.server.errors import ApiError
 from tiebreak.server.metrics import Metrics
 
-WORK = ("/v1/chat/completions", "/v1/select")
+WORK = ("/v1/chat/completions", "/v1/responses", "/v1/select")
 
 
 def is_loopback(host: str | None) -> bool:
@@ -23,7 +23,8 @@ def is_loopback(host: str | None) -> bool:
 
 
 def error_response(error: ApiError) -> JSONResponse:
-    return JSONResponse(error.body(), error.status, {"Retry-After": "1"} if error.status == 429 else None)
+    wait = error.retry_after or ("1" if error.status == 429 else None)
+    return JSONResponse(error.body(), error.status, {"Retry-After": wait} if wait else None)
 
 
 class Guard:

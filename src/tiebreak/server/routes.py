@@ -1,7 +1,8 @@
 """The HTTP routes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
@@ -11,38 +12,47 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tiebreak.errors import InputError
+from tiebreak.models.remote.dialect import Body
 from tiebreak.records.io.containers import parse_json
 from tiebreak.records.io.reading import parse_record
 from tiebreak.records.io.writing import json_line
-from tiebreak.server import streaming
+from tiebreak.server import responses, streaming
 from tiebreak.server.errors import ApiError
 from tiebreak.server.guard import error_response
 from tiebreak.server.service import Service
-from tiebreak.server.upstreams import Body
 
 Result = TypeVar("Result")
 KEEP_ALIVE_SECONDS = 5.0
+MODEL = {"id": "tiebreak", "object": "model", "created": 0, "owned_by": "tiebreak"}
+Replay = Callable[[Body], Iterator[bytes]]
 
 
 def build_app(service: Service) -> FastAPI:
     app = FastAPI(title="tiebreak", openapi_url=None)
+    conversations = responses.Conversations()
 
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
         body = await _body(request)
-        record = service.check(body)
-        task = asyncio.ensure_future(_unless_hung_up(request, service.complete(body, record)))
-        if not body.get("stream"):
-            return _json(await task)
-        # A quick failure can still have its status code; after that, only an error event is possible.
-        await asyncio.wait([task], timeout=KEEP_ALIVE_SECONDS)
-        if task.done():
-            task.result()
         options = body.get("stream_options")
-        events = _events(task, include_usage=isinstance(options, dict) and bool(options.get("include_usage")))
-        return StreamingResponse(
-            events, media_type="text/event-stream", headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        )
+        include_usage = isinstance(options, dict) and bool(options.get("include_usage"))
+        replay = partial(streaming.chat_events, include_usage=include_usage)
+        return await _reply(request, body, service.complete(body, *service.check(body)), replay, streaming.event)
+
+    @app.post("/v1/responses")
+    async def respond(request: Request) -> Response:
+        body = await _body(request)
+        items = conversations.items(body)
+        chat = responses.chat_request(body, items)
+        checked = service.check(chat)
+
+        async def work() -> Body:
+            response = responses.response_for(body, await service.complete(chat, *checked))
+            if response["store"]:
+                conversations.keep(response, items)
+            return response
+
+        return await _reply(request, body, work(), streaming.response_events, streaming.response_error)
 
     @app.post("/v1/select")
     async def select(request: Request) -> Response:
@@ -53,9 +63,11 @@ def build_app(service: Service) -> FastAPI:
 
     @app.get("/v1/models")
     async def models() -> Response:
-        return _json(
-            {"object": "list", "data": [{"id": "tiebreak", "object": "model", "created": 0, "owned_by": "tiebreak"}]}
-        )
+        return _json({"object": "list", "data": [MODEL]})
+
+    @app.get("/v1/models/tiebreak")
+    async def model() -> Response:
+        return _json(MODEL)
 
     @app.get("/health")
     async def health() -> Response:
@@ -106,14 +118,30 @@ async def _unless_hung_up(request: Request, work: Coroutine[Any, Any, Result]) -
         hang_up.cancel()
 
 
-async def _events(task: "asyncio.Future[Body]", *, include_usage: bool) -> AsyncIterator[bytes]:
+async def _reply(
+    request: Request, body: Body, work: Coroutine[Any, Any, Body], replay: Replay, as_event: Callable[[Body], bytes]
+) -> Response:
+    task = asyncio.ensure_future(_unless_hung_up(request, work))
+    if not body.get("stream"):
+        return _json(await task)
+    # A quick failure can still have its status code; after that, only an error event is possible.
+    await asyncio.wait([task], timeout=KEEP_ALIVE_SECONDS)
+    if task.done():
+        task.result()
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return StreamingResponse(_events(task, replay, as_event), media_type="text/event-stream", headers=headers)
+
+
+async def _events(
+    task: "asyncio.Future[Body]", replay: Replay, as_event: Callable[[Body], bytes]
+) -> AsyncIterator[bytes]:
     try:
         while not task.done():
             yield streaming.KEEP_ALIVE
             await asyncio.wait([task], timeout=KEEP_ALIVE_SECONDS)
-        yield b"".join(streaming.replay(task.result(), include_usage=include_usage))
+        yield b"".join(replay(task.result()))
     except ApiError as error:
-        yield streaming.event(error.body())
+        yield as_event(error.body())
     except ClientDisconnect:
         return
     finally:

@@ -1,159 +1,177 @@
 """Asks the lineages, and commits to one reply."""
 
 import asyncio
-import os
 import time
 import uuid
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tiebreak.answers.question import Question
 from tiebreak.errors import InputError, first_line
-from tiebreak.models.protocol import Failure, Model
+from tiebreak.jobs.generating import candidate_of
+from tiebreak.models.protocol import Decoding, Failure, Model
+from tiebreak.models.remote.base import Answer
+from tiebreak.models.remote.dialect import Body
+from tiebreak.models.remote.errors import RequestFailed
+from tiebreak.models.remote.replies import completion_of
 from tiebreak.progress import log
-from tiebreak.records.io.writing import json_line
-from tiebreak.records.record import Candidate, Pick, Record, content_text
-from tiebreak.selection.commit import Decision
+from tiebreak.records.record import Candidate, Pick, Record
 from tiebreak.selection.selector import Selector, as_pick, failed
-from tiebreak.server.batching import Batcher
-from tiebreak.server.errors import ApiError
+from tiebreak.server.asking import Ask
+from tiebreak.server.batching import Threads, runner
+from tiebreak.server.errors import ApiError, all_failed
+from tiebreak.server.identities import Identities
 from tiebreak.server.metrics import Metrics
-from tiebreak.server.upstreams import FORWARDED, Body, UpstreamError, caller
+from tiebreak.server.traffic import TrafficLog
+from tiebreak.server.upstreams import upstream
 
 
 @dataclass(frozen=True)
 class Call:
     lineage: str
-    result: tuple[Candidate, Body] | UpstreamError
+    result: tuple[Candidate, Answer] | RequestFailed
 
 
 class Service:
     def __init__(
-        self, selector: Selector, models: Mapping[str, Model], *, frugal: bool, timeout: float, traffic: Path | None
+        self,
+        selector: Selector,
+        models: Mapping[str, Model],
+        *,
+        frugal: bool,
+        timeout: float,
+        traffic: TrafficLog | None,
     ) -> None:
         self.selector, self.timeout, self.traffic = selector, timeout, traffic
         self.metrics = Metrics()
+        self._trained = Decoding.recorded(selector.decoding) if selector.decoding else None
         calls = selector.calls_for(models)
         self._rounds = [[name] for name in selector.plan_for(models)] if frugal else [calls]
-        self._callers = {name: caller(model) for name, model in models.items()}
-        self._decide: Batcher[Question, Decision] = Batcher(selector.decide, selector.batch_size)
-        self._has_enough: Batcher[Question, bool] = Batcher(selector.has_enough, selector.batch_size)
+        self._upstreams = {name: upstream(model) for name, model in models.items()}
+        self._identities = Identities(models)
+        batch = selector.batch_size if selector.uses_local_model else None
+        self._pick = runner(selector.pick, batch)
+        self._has_enough = runner(self._are_enough, batch)
+        self._threads = Threads()
         selector.warm_up()
-        if traffic:
-            self._append(b"")
 
     async def select(self, record: Record) -> Pick:
-        question = Question.of(record)
         try:
-            decision = await asyncio.wait_for(self._decide(question), self.timeout)
+            pick = await asyncio.wait_for(self._pick(record), self.timeout)
         except Exception as error:
             log.warning("The selector failed (%s), so the default's reply was given", type(error).__name__)
-            decision = failed(
-                question, Failure("error", f"the selector failed: {first_line(error)}"), self.selector.policy
-            )
-        pick = as_pick(record, decision)
-        self.metrics.picks.labels(pick.lineage if pick.lineage in self._callers else "other", pick.reason).inc()
+            failure = Failure("error", f"the selector failed: {first_line(error)}")
+            pick = await self._threads.run(lambda: self._default(record, failure))
+        self.metrics.picks.labels(pick.lineage if pick.lineage in self._upstreams else "other", pick.reason).inc()
         return pick
 
-    def check(self, request: Body) -> Record:
-        if not self._callers:
+    def _default(self, record: Record, failure: Failure) -> Pick:
+        question = Question.of(record)  # Without the user's key function, which may be what failed.
+        return as_pick(record, question, failed(question, failure, self.selector.policy))
+
+    def check(self, request: Body) -> tuple[Ask, Record]:
+        if not self._upstreams:
             raise ApiError(404, "no_lineages", "this server has no lineages; start it with --lineage NAME=MODEL")
-        if request.get("n") not in (None, 1):
-            raise ApiError(400, "unsupported_n", "n must be 1: tiebreak gives one reply")
         if not isinstance(request.get("messages"), list):
             raise InputError("field messages is missing; give a list of chat messages")
-        return Record.parse(
-            {"id": f"chatcmpl-{uuid.uuid4().hex}", "prompt": request["messages"], "candidates": []}, "messages"
-        )
+        row = {"id": f"chatcmpl-{uuid.uuid4().hex}", "prompt": request["messages"], "candidates": []}
+        record = Record.parse(row, "messages")
+        ask = Ask.of(request, self._trained)
+        for name, kind in (("tools", list), ("functions", list), ("response_format", dict)):
+            parts = value if isinstance(value := ask.fields.get(name, kind()), list) else [value]
+            if not isinstance(value, kind) or not all(isinstance(part, dict) for part in parts):
+                raise InputError(f"field {name} must be {'a list of objects' if kind is list else 'an object'}")
+        functions = [{"type": "function", "function": function} for function in ask.fields.get("functions", ())]
+        offered = {"tools": ask.fields.get("tools") or functions, "response_format": ask.fields.get("response_format")}
+        return ask, record.model_copy(update={name: value for name, value in offered.items() if value})
 
-    async def complete(self, request: Body, record: Record) -> Body:
-        body = {name: request[name] for name in FORWARDED if request.get(name) is not None}
+    async def complete(self, request: Body, ask: Ask, record: Record) -> Body:
         calls: list[Call] = []
         asked = Counter[str]()
         for number, names in enumerate(self._rounds, 1):
             waiting = []
             for name in names:
                 # Samples of one lineage would be copies under one seed.
-                seed = {"seed": body["seed"] + asked[name]} if isinstance(body.get("seed"), int) else {}
-                waiting.append(self._call(name, body | seed))
+                seed = {"seed": ask.fields["seed"] + asked[name]} if isinstance(ask.fields.get("seed"), int) else {}
+                waiting.append(self._call(name, replace(ask, fields=ask.fields | seed)))
                 asked[name] += 1
             calls += await asyncio.gather(*waiting)
-            answered = [call.result for call in calls if isinstance(call.result, tuple)]
-            record.candidates = [candidate for candidate, _ in answered]
+            record = self._filled(record, ask, calls)
             if number < len(self._rounds) and await self._can_stop(record):
                 break
-        failures = {call.lineage: call.result for call in calls if isinstance(call.result, UpstreamError)}
-        if not answered:
-            causes = "; ".join(f"{name}: {error}" for name, error in failures.items())
-            refused = all(error.refused for error in failures.values())
-            raise ApiError(400 if refused else 502, "refused_by_lineages" if refused else "all_lineages_failed", causes)
+        answers = [(call.lineage, call.result[1]) for call in calls if isinstance(call.result, tuple)]
+        failures = {call.lineage: call.result for call in calls if isinstance(call.result, RequestFailed)}
+        if not answers:
+            raise all_failed(failures)
 
         pick = await self.select(record)
-        about = pick.model_dump(include={"lineage", "reason", "p_correct", "risk", "detail"})
-        about |= {"calls": len(calls), "left_out": {name: str(error) for name, error in failures.items()}}
+        about = _about(pick, failures, len(answers)) | {"calls": len(calls), "ignored": ask.ignored}
+        about["not_taken"] = {name: answer.left_out for name, answer in answers if answer.left_out}
         if self.traffic:
-            self._log(record.to_dict() | {"pick": about | {"index": pick.index}})
+            self.traffic.add(record.to_dict() | {"pick": about | {"index": pick.index}})
+        choice = answers[pick.index or 0][1].reply["choices"][0] | {"index": 0}
+        if choice.get("logprobs") and not request.get("logprobs"):  # They were asked for on the selector's behalf.
+            choice["logprobs"] = None
         return {
             "id": record.id,
             "object": "chat.completion",
             "created": int(time.time()),
             "model": request.get("model") or "tiebreak",
-            "choices": [answered[pick.index or 0][1]["choices"][0] | {"index": 0}],
-            "usage": _total_usage([completion.get("usage") for _, completion in answered]),
+            "choices": [choice],
+            "usage": _total_usage([answer.reply.get("usage") for _, answer in answers]),
             "tiebreak": about,
         }
 
+    def _filled(self, record: Record, ask: Ask, calls: list[Call]) -> Record:
+        """The row that `generate` would have written. A setting that was left to each lineage is not recorded."""
+        settings = {name: ask.fields.get(name) for name in ("temperature", "top_p", "max_tokens", "logprobs")}
+        decoding = {name: value for name, value in (settings | {"thinking": ask.thinking}).items() if value is not None}
+        update: dict[str, Any] = {
+            "candidates": [call.result[0] for call in calls if isinstance(call.result, tuple)],
+            "generation": {"decoding": decoding, "lineages": self._identities.now()},
+        }
+        if errors := [
+            {"lineage": call.lineage, "reason": "too_long" if error.is_too_long else "error", "detail": str(error)}
+            for call in calls
+            if isinstance(error := call.result, RequestFailed)
+        ]:
+            update["generation_errors"] = errors
+        return record.model_copy(update=update)
+
+    def _are_enough(self, records: list[Record]) -> list[bool]:
+        return self.selector.has_enough([self.selector.question(record) for record in records])
+
     async def _can_stop(self, record: Record) -> bool:
         try:
-            return await asyncio.wait_for(self._has_enough(Question.of(record)), self.timeout)
+            return bool(record.candidates) and await asyncio.wait_for(self._has_enough(record), self.timeout)
         except Exception:  # A selector that cannot say will fail again at the pick, where that is counted.
-            return bool(record.candidates)
+            return True
 
-    async def _call(self, name: str, body: Body) -> Call:
+    async def _call(self, name: str, ask: Ask) -> Call:
         start = time.monotonic()
-        result: tuple[Candidate, Body] | UpstreamError
+        result: tuple[Candidate, Answer] | RequestFailed
         try:
             async with asyncio.timeout(self.timeout):
-                completion = await self._callers[name](body)
-            result, outcome = (_candidate(name, completion, time.monotonic() - start), completion), "ok"
+                answer = await self._upstreams[name](ask)
+            result = candidate_of(name, completion_of(answer.reply, time.monotonic() - start)), answer
         except TimeoutError:
-            result, outcome = UpstreamError(f"no reply in {self.timeout:g} s"), "timeout"
-        except UpstreamError as error:
-            result, outcome = error, "error"
+            result = RequestFailed(f"no reply in {self.timeout:g} s", code="timeout")
+        except RequestFailed as error:
+            result = error
         except Exception as error:  # Whatever one lineage does, the others can still answer.
-            result, outcome = UpstreamError(f"an unexpected reply ({type(error).__name__})"), "error"
+            result = RequestFailed(f"an unexpected reply ({type(error).__name__})")
+        outcome = "ok" if isinstance(result, tuple) else "timeout" if result.code == "timeout" else "error"
         self.metrics.calls.labels(name, outcome).inc()
         return Call(name, result)
 
-    def _log(self, row: Body) -> None:
-        try:
-            self._append(json_line(row))
-        except OSError as error:
-            log.warning("A request could not be logged: %s", error)
 
-    def _append(self, line: bytes) -> None:
-        """Readable by its owner alone. A line that does not fit the disk is taken back, so the log stays valid."""
-        assert self.traffic is not None
-        with open(self.traffic, "ab", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            end = file.tell()
-            if file.write(line) != len(line):
-                file.truncate(end)
-                raise OSError("the disk is full")
-
-
-def _candidate(lineage: str, completion: Body, seconds: float) -> Candidate:
-    choice, usage = completion["choices"][0], completion.get("usage") or {}
-    fields = {
-        "finish_reason": choice.get("finish_reason"),
-        "tool_calls": choice["message"].get("tool_calls") or None,
-        **{name: usage.get(name) for name in ("prompt_tokens", "completion_tokens")},
-        "seconds": round(seconds, 4),
-    }
-    known = {name: value for name, value in fields.items() if value is not None}
-    return Candidate(lineage=lineage, text=content_text(choice["message"].get("content")), **known)
+def _about(pick: Pick, failures: Mapping[str, RequestFailed], answers: int) -> Body:
+    about = pick.model_dump(exclude={"id", "text", "index", "scores", "tool_calls"})
+    if failures and answers == 1 and pick.reason == "unanimous":
+        about |= {"reason": "fallback", "detail": "the only reply; the other lineages were left out"}
+    return about | {"left_out": {name: str(error) for name, error in failures.items()}}
 
 
 def _total_usage(usages: list[Any]) -> Body:

@@ -11,6 +11,7 @@ from tiebreak.models import ModelLike, open_model
 from tiebreak.options import Choosing
 from tiebreak.progress import log as logger
 from tiebreak.ranker.opening import SelectorLike, open_selector
+from tiebreak.records.io.overwriting import claimed, protect_inputs
 from tiebreak.records.io.reading import PathLike
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def create_app(
     from tiebreak.server.guard import Guard
     from tiebreak.server.routes import build_app
     from tiebreak.server.service import Service
+    from tiebreak.server.traffic import TrafficLog
 
     if lineages and (default := options.get("default")) and default not in lineages:
         raise InputError(f"--default {default} is not among the lineages {', '.join(lineages)}")
@@ -44,7 +46,9 @@ def create_app(
     options.setdefault("cache", False)  # Traffic leaves nothing on disk unless asked to.
     chosen = open_selector(selector, **options)
     models = {name: open_model(model) for name, model in (lineages or {}).items()}
-    service = Service(chosen, models, frugal=frugal, timeout=timeout, traffic=Path(log) if log else None)
+    if log:
+        protect_inputs(log, selector if isinstance(selector, str | Path) else None)
+    service = Service(chosen, models, frugal=frugal, timeout=timeout, traffic=TrafficLog(Path(log)) if log else None)
     app = build_app(service)
     limits = {"max_requests": max_requests, "max_bytes": max_bytes}
     app.add_middleware(Guard, api_key=os.environ.get(KEY_VARIABLE), metrics=service.metrics, **limits)
@@ -68,7 +72,8 @@ def serve(
     if not is_loopback(host) and not os.environ.get(KEY_VARIABLE):
         raise InputError(f"listening on {host or 'every address'} needs an API key; put one in {KEY_VARIABLE}")
     # Bound first, so that a port in use is reported before any model loads.
-    with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family) as listener, claimed(options.get("log")):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         config = uvicorn.Config(create_app(lineages, selector, **options), log_level="warning", timeout_keep_alive=75)
         logger.info("Serving on http://%s:%d/v1", f"[{host}]" if ":" in host else host, listener.getsockname()[1])

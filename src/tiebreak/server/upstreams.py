@@ -1,96 +1,107 @@
 """One call to one lineage, giving a chat completion."""
 
 import random
-from collections.abc import Awaitable, Callable
-from typing import Any
-
-import openai
+from abc import ABC, abstractmethod
+from dataclasses import replace
 
 from tiebreak.errors import InputError
-from tiebreak.models.protocol import Chat, Completion, Decoding, Failure, Model
-from tiebreak.models.remote.endpoint import Endpoint
-from tiebreak.models.remote.ollama import Ollama
+from tiebreak.models.protocol import Chat, Completion, Decoding, Failure, Fields, Model, has_media
+from tiebreak.models.remote.base import Answer, Remote
+from tiebreak.models.remote.dialect import SWITCHES, Body
+from tiebreak.models.remote.errors import RequestFailed
 from tiebreak.records.record import content_text
-from tiebreak.server.batching import Batcher
+from tiebreak.server.asking import BINDING, Ask
+from tiebreak.server.batching import runner
 
-Body = dict[str, Any]
-# Only these reach a lineage. Others, such as api_base, can make a gateway call an address of the client's choosing.
-FORWARDED = """messages tools tool_choice parallel_tool_calls response_format temperature top_p max_tokens
-max_completion_tokens stop seed frequency_penalty presence_penalty logit_bias logprobs
-top_logprobs reasoning_effort verbosity user prediction top_k min_p repetition_penalty
-chat_template_kwargs""".split()
+_DECODED = {"temperature", "top_p", "max_tokens", "seed", "logprobs"}
 
 
-class UpstreamError(Exception):
-    def __init__(self, message: str, *, refused: bool = False) -> None:
-        super().__init__(message)
-        self.refused = refused
-        """The lineage is well, and found fault with the request."""
-
-
-def caller(model: Model) -> Callable[[Body], Awaitable[Body]]:
-    return _Remote(model) if isinstance(model, Endpoint) else _Local(model)
-
-
-class _Remote:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint, self._model = endpoint, endpoint.model
-        # The other lineages are the retry: waiting out a back-off for a dead one would slow every request.
-        retries = endpoint.spec.retries if "retries" in endpoint.spec.model_fields_set else 0
-        self._client = openai.AsyncOpenAI(**endpoint.client_options()).with_options(max_retries=retries)
-
-    async def __call__(self, body: Body) -> Body:
-        endpoint = self._endpoint
-        completion: Any
-        try:
-            if isinstance(endpoint, Ollama):
-                native = await self._client.post(endpoint.chat_url, body=endpoint.to_native(body), cast_to=object)
-                completion = endpoint.from_native(native)
-            else:
-                completion = await self._client.post(
-                    "/chat/completions", body=body | {"model": self._model}, cast_to=object
-                )
-            if not isinstance(completion["choices"][0]["message"], dict):
-                raise TypeError
-            endpoint.check_whole(body["messages"], (completion.get("usage") or {}).get("prompt_tokens"))
-        except endpoint.FAULTS as error:
-            refused = isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError)
-            raise UpstreamError(endpoint.describe(error), refused=refused) from None
-        return completion
-
-
-class _Local:
+class Upstream(ABC):
     def __init__(self, model: Model) -> None:
-        self._model = model
-        self._batcher: Batcher[tuple[Chat, Decoding, int], Completion | Failure] = Batcher(self._generate, 32)
+        self.model = model
+
+    @abstractmethod
+    def _takes(self, names: set[str]) -> set[str]: ...
+
+    @abstractmethod
+    async def _answer(self, ask: Ask) -> Answer: ...
+
+    async def __call__(self, ask: Ask) -> Answer:
+        fields = dict(ask.fields)
+        if fields.get("tool_choice") == "none" and not self._takes({"tool_choice"}):
+            fields = {name: value for name, value in fields.items() if name not in ("tools", "tool_choice")}
+        wanted = {*fields, *(["media"] if has_media(ask.chat) else [])}
+        lacking = wanted - self._takes(wanted)
+        if binding := sorted(lacking & {*BINDING, "media"}):
+            what = "images or files" if binding[0] == "media" else binding[0]
+            raise RequestFailed(f"this lineage cannot take {what}", 400, "unsupported_parameter")
+        answer = await self._answer(replace(ask, fields={n: v for n, v in fields.items() if n not in lacking}))
+        translated = SWITCHES if ask.thinking else ()
+        return replace(answer, left_out=sorted(lacking.difference(translated).union(answer.left_out)))
+
+
+def upstream(model: Model) -> Upstream:
+    return _Remote(model) if isinstance(model, Remote) else _InProcess(model)
+
+
+class _Remote(Upstream):
+    model: Remote
+
+    def __init__(self, model: Remote) -> None:
+        super().__init__(model)
+        # The other lineages are the retry: waiting out a back-off for a dead one would slow every request.
+        if "retries" not in model.spec.model_fields_set:
+            model.retries = 0
+
+    def _takes(self, names: set[str]) -> set[str]:
+        return self.model.takes(names)
+
+    async def _answer(self, ask: Ask) -> Answer:
+        return await self.model.chat(ask.chat, ask.fields, ask.thinking or "auto", neutral=ask.is_as_trained)
+
+
+_Request = tuple[Chat, Decoding, int, Fields]
+
+
+class _InProcess(Upstream):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._run = runner(self._generate, 32 if model.is_local else None)
         if model.is_local:
             model.generate([[{"role": "user", "content": "Hello"}]], Decoding(max_tokens=1), [0])
 
-    def _generate(self, requests: list[tuple[Chat, Decoding, int]]) -> list[Completion | Failure]:
+    def _takes(self, names: set[str]) -> set[str]:
+        return self.model.takes(names) | (names & _DECODED)
+
+    def _generate(self, requests: list[_Request]) -> list[Completion | Failure]:
         replies: dict[int, Completion | Failure] = {}
-        for decoding in {decoding for _, decoding, _ in requests}:
+        for decoding in {request[1] for request in requests}:
             alike = [place for place, request in enumerate(requests) if request[1] == decoding]
-            chats, seeds = [requests[place][0] for place in alike], [requests[place][2] for place in alike]
-            replies.update(zip(alike, self._model.generate(chats, decoding, seeds), strict=True))
+            chats, _, seeds, fields = zip(*(requests[place] for place in alike), strict=True)
+            replies.update(zip(alike, self.model.generate(chats, decoding, seeds, fields), strict=True))
         return [replies[place] for place in range(len(requests))]
 
-    async def __call__(self, body: Body) -> Body:
-        if unsupported := [
-            name for name in ("tools", "response_format", "stop", "logprobs", "logit_bias") if body.get(name)
-        ]:
-            raise UpstreamError(
-                f"a model inside this server cannot take {unsupported[0]}; serve it as an endpoint", refused=True
-            )
+    async def _answer(self, ask: Ask) -> Answer:
         try:
-            limit = body.get("max_completion_tokens") or body.get("max_tokens") or Decoding.max_tokens
-            decoding = Decoding(float(body.get("temperature", 0)), float(body.get("top_p", 1)), int(limit))
-            seed = abs(int(body.get("seed", random.getrandbits(31))))
+            decoding, seed = ask.decoding(), abs(int(ask.fields.get("seed", random.getrandbits(31))))
         except (InputError, TypeError, ValueError) as error:
-            raise UpstreamError(str(error), refused=True) from None
-        chat = [{**message, "content": content_text(message.get("content"))} for message in body["messages"]]
-        reply = await self._batcher((chat, decoding, seed))
+            raise RequestFailed(str(error), 400) from None
+        chat = ask.chat
+        if not has_media(chat):
+            chat = [{**message, "content": content_text(message.get("content"))} for message in chat]
+        fields = {name: value for name, value in ask.fields.items() if name not in _DECODED}
+        reply = await self._run((chat, decoding, seed, fields))
         if isinstance(reply, Failure):
-            raise UpstreamError(reply.detail, refused=reply.reason == "too_long")
-        usage = {"prompt_tokens": reply.prompt_tokens or 0, "completion_tokens": reply.completion_tokens or 0}
-        choice = {"message": {"role": "assistant", "content": reply.text}, "finish_reason": reply.finish_reason}
-        return {"choices": [choice], "usage": usage}
+            raise RequestFailed(reply.detail, code="context_length_exceeded" if reply.reason == "too_long" else None)
+        # Only the values are known here, not the tokens that a client expects beside them.
+        left_out = {*reply.left_out, *(["logprobs"] if decoding.logprobs and not ask.is_as_trained else [])}
+        return Answer(_as_chat_completion(reply), reply.sent or {}, sorted(left_out))
+
+
+def _as_chat_completion(reply: Completion) -> Body:
+    optional = {"tool_calls": reply.tool_calls, "reasoning": reply.reasoning}
+    message = {"role": "assistant", "content": reply.text} | {name: value for name, value in optional.items() if value}
+    tokens = [{"token": "", "logprob": value} for value in reply.logprobs or ()]
+    choice = {"message": message, "finish_reason": reply.finish_reason}
+    usage = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": reply.completion_tokens}
+    return {"choices": [choice | ({"logprobs": {"content": tokens}} if tokens else {})], "usage": usage}

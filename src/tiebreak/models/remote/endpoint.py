@@ -1,247 +1,169 @@
-"""OpenAI-compatible endpoints and Ollama. Retries are the `openai` client's own."""
+"""OpenAI-compatible endpoints. Retries are the `openai` client's own."""
 
 import os
 import re
-import threading
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from typing import Any, Self
+from urllib.parse import parse_qsl, urlsplit
 
 import openai
-from pydantic_core import to_json
 
-from tiebreak.errors import InputError, ModelError
-from tiebreak.models.protocol import LABEL_SPELLINGS, Chat, Completion, Decoding, Exchange, Failure, LogOdds, Model
-from tiebreak.models.remote.logprobs import RequestFailed, defused, is_real, read_labels
+from tiebreak.errors import ModelError
+from tiebreak.models.protocol import LABEL_SPELLINGS, Chat, Exchange, Failure, Fields, Thinking
+from tiebreak.models.remote import loop, responses
+from tiebreak.models.remote.base import Remote
+from tiebreak.models.remote.dialect import NEUTRAL, Body, switches
+from tiebreak.models.remote.errors import RequestFailed
+from tiebreak.models.remote.logprobs import defused, is_real
+from tiebreak.models.remote.rewards import SglangReward, VllmReward, scored_chat
 from tiebreak.models.spec import EndpointSpec
 from tiebreak.records.digest import digest
 from tiebreak.records.record import content_text
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-TOP_LOGPROBS = 20
-_TOO_LONG = re.compile(
-    r"context.{0,20}(length|size|window)|exceed_context|too long|longer than|maximum.{0,30}tokens", re.I
-)
-_REFUSED = re.compile(r"unknown|unrecogni[sz]ed|unsupported|not supported|not permitted|extra", re.I)
-# What switches off each server's own sampling defaults. A strict service refuses these, and has no such defaults.
-_NEUTRAL = {"top_k": -1, "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1}
-_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+CONNECT_SECONDS = 10
+LISTING_SECONDS = 30
 
 
-class Endpoint(Model):
-    is_remote = True
-    FAULTS = (openai.OpenAIError, RequestFailed, LookupError, TypeError, ValueError, AttributeError)
-    """A failed request, or a reply of the wrong shape."""
+class Endpoint(Remote):
+    spec: EndpointSpec
 
-    def __init__(self, spec: EndpointSpec) -> None:
-        super().__init__(f"{spec.location},model={spec.model}" if spec.model else spec.location)
-        self.spec = spec
-        self.root = spec.location.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
-        self.base_url = (
-            spec.location.rstrip("/").removesuffix("/chat/completions")
-            if urlsplit(self.root).path
-            else f"{self.root}/v1"
-        )
-        self._is_openai = urlsplit(spec.location).hostname == "api.openai.com"
-        self._sends_extras = not self._is_openai
-        if spec.key_env and not self.key:
-            raise InputError(f"the variable that key_env names for {spec.location} is not set; export the key in it")
+    def __init__(self, spec: EndpointSpec, pinned: str) -> None:
+        super().__init__(f"{spec.location},model={spec.model}" if spec.model else spec.location, spec, pinned)
+        address, _, query = spec.location.partition("?")
+        if address.rstrip("/").endswith("/responses"):
+            self._uses_responses = True
+        address = address.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
+        self.root = address.removesuffix("/v1")
+        self.base_url = address if urlsplit(self.root).path else f"{self.root}/v1"
+        self._query = dict(parse_qsl(query))
+        deployment = re.search(r"/openai/deployments/([^/]+)$", address)
+        self._named = spec.model or (deployment[1] if deployment else None)
+        self._is_openai = urlsplit(address).hostname == "api.openai.com"
+        self._label_ids: list[int] = []
+        self.was_unreachable = False
+        """It could not be asked about its model, so its fingerprint is a guess."""
 
     @property
     def key(self) -> str:
         """OpenAI's key goes to OpenAI alone, unless the user names it."""
         return os.environ.get(self.spec.key_env or ("OPENAI_API_KEY" if self._is_openai else ""), "").strip()
 
-    def client_options(self) -> dict[str, Any]:
-        # Empty strings stop the client from taking these from the environment.
-        account = {} if self._is_openai else {"organization": "", "project": ""}
-        limits = {"timeout": self.spec.timeout, "max_retries": self.spec.retries}
-        return {"base_url": self.base_url, "api_key": self.key or "none", **account, **limits}
+    def _connect(self) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(
+            base_url=self.base_url,
+            api_key=self.key or "none",
+            default_query=self._query,
+            timeout=openai.Timeout(self.spec.timeout, connect=CONNECT_SECONDS),
+            max_retries=self.retries,
+        )
 
-    @cached_property
-    def _client(self) -> openai.OpenAI:
-        return openai.OpenAI(**self.client_options())
+    @property
+    def _request_options(self) -> openai.RequestOptions:
+        azure = {"api-key": self.key} if self._query and self.key else {}
+        headers = self._headers(is_openai=self._is_openai)
+        return {"headers": azure | {name: openai.omit if value is None else value for name, value in headers.items()}}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_client"}
+    def get(self, path: str) -> Any:
+        async def request() -> Any:
+            return await self.client.get(path, cast_to=object, options=self._request_options)
 
-    @cached_property
-    def _listing(self) -> list[dict[str, Any]]:
         try:
-            return [model for model in self._client.get("/models", cast_to=object)["data"] if "id" in model]  # type: ignore[index]
-        except self.FAULTS as error:
-            if self.spec.model:
+            return loop.wait_for(loop.start(self.bounded(request(), min(self.spec.timeout, LISTING_SECONDS))))
+        except RequestFailed as error:
+            self.was_unreachable |= error.status is None or error.status >= 500
+            raise
+
+    async def post(self, path: str, body: Body) -> Any:
+        return await self.client.post(path, body=body, cast_to=object, options=self._request_options)
+
+    @cached_property
+    def _listing(self) -> list[Body]:
+        try:
+            return [model for model in self.get("/models")["data"] if "id" in model]
+        except (RequestFailed, LookupError, TypeError) as error:
+            if self._named:
                 return []
             raise ModelError(
-                f"cannot list the models at {self.name} ({self.describe(error)}); check it, or add ,model=NAME"
+                f"cannot list the models at {self.name} ({self.failure(error)}); check it, or add ,model=NAME"
             ) from None
 
     @cached_property
     def model(self) -> str:
-        if not self.spec.model and len(self._listing) != 1:
+        if not self._named and len(self._listing) != 1:
             names = ", ".join(str(model["id"]) for model in self._listing[:8])
             raise ModelError(f"{self.name} serves {len(self._listing)} models ({names}); add ,model=NAME")
-        return self.spec.model or self._listing[0]["id"]
+        return self._named or self._listing[0]["id"]
+
+    @cached_property
+    def _listed(self) -> Body:
+        return next((model for model in self._listing if model["id"] == self.model), {})
 
     @cached_property
     def fingerprint(self) -> str:
         """A server does not show its weights, so this is whatever it says about them."""
-        return digest(self.base_url, self.model, self._listed.get("root"), self._listed.get("meta"))
+        said = self._listed.get("root"), self._listed.get("meta")
+        return digest(self.base_url, self.model, *said, *self._options_that_change_replies())
 
-    @property
-    def _listed(self) -> dict[str, Any]:
-        return next((model for model in self._listing if model["id"] == self.model), {})
+    def asked_afresh(self) -> Self:
+        """A copy that has forgotten what the server said about its model, and shares its connections."""
+        other = type(self)(self.spec, self.pinned)
+        other._clients = self._clients
+        return other
 
-    def describe(self, error: Exception) -> str:
-        """Servers quote a bad key back, whole or in part, so that text is never kept."""
-        if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
-            return f"status {error.status_code}: the key was refused; name its variable with ,key_env=VAR"
-        is_ours = isinstance(error, RequestFailed | openai.OpenAIError)
-        text = " ".join(str(error).split()) if is_ours else f"an unexpected reply ({type(error).__name__})"
-        return (text.replace(self.key, "[key]") if self.key else text)[:300]
+    def _neutral(self) -> Fields:
+        return {} if self._is_openai or self._uses_responses else NEUTRAL
 
-    def _each(self, ask: Callable[[Item], Result], items: Sequence[Item]) -> list[Result | Failure]:
-        """Each worker takes a run of neighbours in sorted order, so a prefix is cached before its next use."""
-        _ = self.model, self._client
-        order = sorted(range(len(items)), key=lambda index: str(items[index]))
-        length = max(1, min(8, len(items) // self.spec.concurrency))
-        results: dict[int, Result | Failure] = {}
-        stopped = threading.Event()
+    def _switches(self, thinking: Thinking) -> Fields:
+        is_strict = self._is_openai or self._uses_responses
+        return {
+            name: value for name, value in switches(thinking).items() if name == "reasoning_effort" or not is_strict
+        }
 
-        def work(run: list[int]) -> None:
-            for index in run:
-                if stopped.is_set():
-                    return
-                try:
-                    results[index] = ask(items[index])
-                except self.FAULTS as error:
-                    cause = self.describe(error)
-                    results[index] = Failure(
-                        "too_long" if _TOO_LONG.search(cause) else "error", f"{self.name}: {cause}"
-                    )
+    async def _send(self, chat: Chat, settings: Fields) -> Body:
+        if self._uses_responses:
+            body = {"model": self.model, **responses.request_for(chat, settings)}
+            return responses.as_completion(await self.post("/responses", body))
+        return await self.post("/chat/completions", {"model": self.model, "messages": chat, **settings})
 
-        with ThreadPoolExecutor(self.spec.concurrency) as pool:
-            try:
-                list(pool.map(work, [order[start : start + length] for start in range(0, len(order), length)]))
-            finally:
-                stopped.set()
-        return [results[index] for index in range(len(items))]
-
-    def _post(self, path: str, body: dict[str, Any]) -> Any:
-        self.usage.calls += 1
-        return self._client.post(path, body=body, cast_to=object)
-
-    def _chat(self, body: dict[str, Any], extras: dict[str, Any]) -> dict[str, Any]:
-        extras = extras if self._sends_extras else {}
-        try:
-            return self._post("/chat/completions", body | extras)
-        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-            if not any(name in str(error) for name in extras) or not _REFUSED.search(str(error)):
-                raise
-            self._sends_extras = False
-            return self._post("/chat/completions", body)
-
-    def _complete(
-        self, chat: Chat, decoding: Decoding, seed: int, logprobs: dict[str, Any] | None = None
-    ) -> tuple[Completion, Any]:
-        """The reply, and its tokens' likeliest alternatives if they were asked for."""
-        body = {
-            "model": self.model,
-            "messages": chat,
-            "temperature": decoding.temperature,
-            "top_p": decoding.top_p,
-            "max_completion_tokens" if self._is_openai else "max_tokens": decoding.max_tokens,
-            "seed": seed,
-            "frequency_penalty": 0,
-            "presence_penalty": 0,
-        } | ({"logprobs": True, **logprobs} if logprobs else {})
-        start = time.monotonic()
-        response = self._chat(body, _NEUTRAL | _NO_THINKING)
-        choice, usage = response["choices"][0], response.get("usage") or {}
-        content, calls, reason = (
-            choice["message"].get("content"),
-            choice["message"].get("tool_calls"),
-            choice.get("finish_reason"),
-        )
-        if content is None and not (logprobs or calls or reason == "length"):
-            raise RequestFailed("the reply has no content; a reasoning parser may have taken it")
-        to_json([content, calls])  # Half of a surrogate pair fails here, rather than when the output is written.
-        read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        self.usage.tokens += (read or 0) + (written or 0)
-        self.check_whole(chat, read)
-        reply = Completion(
-            content_text(content), reason, read, written, round(time.monotonic() - start, 4), calls or None
-        )
-        return reply, (choice.get("logprobs") or {}).get("content")
-
-    @staticmethod
-    def check_whole(chat: Chat, tokens_read: int | None) -> None:
-        """No tokenizer makes much less than a token of each word, so a far smaller count shows a silent cut."""
-        words = sum(len(re.findall(r"\w+", content_text(message.get("content")))) for message in chat)
-        if tokens_read and tokens_read < 0.8 * words - 200:
-            raise RequestFailed(f"the prompt was too long and was cut: {tokens_read:,} tokens read of {words:,} words")
-
-    def generate(
-        self,
-        chats: Sequence[Chat],
-        decoding: Decoding,
-        seeds: Sequence[int],
-        fields: Sequence[dict[str, Any]] | None = None,
-    ) -> list[Completion | Failure]:
-        """One request a sample, since many servers refuse `n`."""
-        requests = list(zip(chats, seeds, strict=True))
-        return self._each(lambda request: self._complete(request[0], decoding, request[1])[0], requests)
-
-    def log_odds(self, chats: Sequence[Chat]) -> list[LogOdds | Failure]:
-        def verdict(chat: Chat, route: dict[str, Any]) -> LogOdds:
-            _, tokens = self._complete(chat, Decoding(max_tokens=1), 0, {"top_logprobs": TOP_LOGPROBS} | route)
-            if not tokens:
-                raise RequestFailed("the reply has no log-probabilities; a reasoning parser may have taken the token")
-            return read_labels(tokens[0]["top_logprobs"])
-
-        def ask(chat: Chat) -> LogOdds:
-            chat = [{**message, "content": defused(message["content"])} for message in chat]
-            odds = verdict(chat, {})
-            with suppress(*self.FAULTS):  # A release without the route may ignore it or refuse it. The bound stands.
-                if odds.bounded and self._exact_route and not (exact := verdict(chat, self._exact_route)).bounded:
-                    return exact
-            return odds
-
-        return self._each(ask, chats)
-
-    @cached_property
-    def _exact_route(self) -> dict[str, Any]:
-        """How to ask this server for a label that lies below its usual list."""
-        if (server := self._listed.get("owned_by")) == "vllm":
-            asked = [
+    async def _exact_route(self) -> Fields:
+        if (server := self._listed.get("owned_by")) != "vllm":
+            return {"top_logprobs": 2000} if server in ("llamacpp", "sglang") else {}
+        if not self._label_ids:
+            bodies = [
                 {"model": self.model, "prompt": label, "add_special_tokens": False} for label in chain(*LABEL_SPELLINGS)
             ]
-            return {
-                "logprob_token_ids": sorted({self._post(f"{self.root}/tokenize", body)["tokens"][-1] for body in asked})
-            }
-        return {"top_logprobs": 2000} if server in ("llamacpp", "sglang") else {}
+            replies = [await self.bounded(self.post(f"{self.root}/tokenize", body)) for body in bodies]
+            self._label_ids = sorted({reply["tokens"][-1] for reply in replies})
+        return {"logprob_token_ids": self._label_ids}
+
+    @cached_property
+    def _scorer(self) -> SglangReward | VllmReward:
+        scorer = SglangReward if self._listed.get("owned_by") == "sglang" else VllmReward
+        return scorer(self.post, self.root, self.model, self.spec.set)
+
+    def reward(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
+        scorer = self._scorer
+
+        async def ask(exchange: Exchange) -> float:
+            self.usage.calls += 1
+            score, tokens = await self.bounded(scorer(scored_chat(*exchange)))
+            self.usage.tokens += tokens
+            return score
+
+        return self._each(ask, exchanges)
 
     def loss(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
         """Needs a server that echoes a prompt's log-probabilities. The prompt goes without a chat template."""
 
-        def ask(exchange: Exchange) -> float:
+        async def ask(exchange: Exchange) -> float:
             prompt = defused("".join(f"{content_text(message.get('content'))}\n\n" for message in exchange[0]))
             reply = defused(exchange[1] or "\n")
-            body = {
-                "model": self.model,
-                "prompt": prompt + reply,
-                "echo": True,
-                "logprobs": 1,
-                "max_tokens": 0,
-                "temperature": 0,
-            }
-            echoed = self._post("/completions", body)["choices"][0].get("logprobs") or {}
+            settings = {"echo": True, "logprobs": 1, "max_tokens": 0, "temperature": 0}
+            self.usage.calls += 1
+            body = {"model": self.model, "prompt": prompt + reply, **settings}
+            echoed = (await self.bounded(self.post("/completions", body)))["choices"][0].get("logprobs") or {}
             values, length = [], 0
             for token, value in zip(
                 echoed.get("tokens", [])[::-1], echoed.get("token_logprobs", [])[::-1], strict=True

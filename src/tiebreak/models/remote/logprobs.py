@@ -5,14 +5,15 @@ import re
 from typing import Any
 
 from tiebreak.models.protocol import LABEL_SPELLINGS, LogOdds
+from tiebreak.models.remote.errors import RequestFailed
 
 _CONTROL = re.compile(
     r"<(?=[|｜]|/?s>|(?:bos|eos|(?:start|end)_of_\w+)>|/?think>|\w+\|>)|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_\w+)\])"
 )
 
 
-class RequestFailed(Exception):
-    """The server answered, but not with something usable."""
+class NoLabels(RequestFailed):
+    """The model answered, but gave no probability for either letter."""
 
 
 def defused(text: str) -> str:
@@ -34,7 +35,7 @@ def read_labels(alternatives: list[dict[str, Any]]) -> LogOdds:
     a, b = spelling = max((*LABEL_SPELLINGS, ("ĠA", "ĠB"), ("▁A", "▁B")), key=mass)
     floor = min(listed.values(), default=0)
     if a not in listed and b not in listed:
-        raise RequestFailed("neither A nor B is among the likeliest next tokens; the model may be thinking first")
+        raise NoLabels("neither A nor B is among the likeliest next tokens; the model may be thinking first")
     if not (a in listed and b in listed) and listed.get(a, listed.get(b)) == floor:
         raise RequestFailed("only one label is listed, with nothing below it to bound the other")
     return LogOdds(listed.get(a, floor) - listed.get(b, floor), mass(spelling), a not in listed or b not in listed)

@@ -2,86 +2,107 @@
 
 import json
 import uuid
+from collections.abc import Collection
 from functools import cached_property
-from typing import Any
 
+from tiebreak.models.protocol import Chat, Fields, Thinking
+from tiebreak.models.remote.dialect import Body
 from tiebreak.models.remote.endpoint import Endpoint
-from tiebreak.models.remote.logprobs import RequestFailed
+from tiebreak.models.remote.errors import RequestFailed
 from tiebreak.records.digest import digest
 from tiebreak.records.record import content_text
 
-Body = dict[str, Any]
-_SAME_NAMES = ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty", "min_p", "repeat_penalty")
+THINKING_WINDOW = 32768
+_OPTIONS = ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty", "min_p", "repeat_penalty")
+_SAME_NAMES = ("tools", "logprobs", "top_logprobs", "think")
+_TRANSLATED = ("max_tokens", "top_k", "stop", "response_format", "repetition_penalty", "media")
 
 
 class Ollama(Endpoint):
-    @property
-    def chat_url(self) -> str:
-        return f"{self.root}/api/chat"
-
     @cached_property
     def fingerprint(self) -> str:
+        names = (self.model, f"{self.model}:latest")
         try:
-            tags: Any = self._client.get(f"{self.root}/api/tags", cast_to=object)
-            weights = [tag["digest"] for tag in tags["models"] if tag["name"] in (self.model, f"{self.model}:latest")]
-        except self.FAULTS:
+            weights = [tag["digest"] for tag in self.get(f"{self.root}/api/tags")["models"] if tag["name"] in names]
+        except (RequestFailed, LookupError, TypeError):
             weights = []
-        return digest(self.root, self.model, weights, self.spec.context)
+        return digest(self.root, self.model, weights, self.spec.context, *self._options_that_change_replies())
 
-    def _chat(self, body: Body, extras: Body) -> Body:
-        return self.from_native(self._post(self.chat_url, self.to_native(body | extras)))
+    def takes(self, names: Collection[str]) -> set[str]:
+        return {*_OPTIONS, *_SAME_NAMES, *_TRANSLATED}.intersection(names)
 
-    def to_native(self, body: Body) -> Body:
-        """From the body of an OpenAI chat request."""
-        options = {name: body[name] for name in _SAME_NAMES if name in body} | {"num_ctx": self.spec.context}
-        if limit := body.get("max_completion_tokens") or body.get("max_tokens"):
-            options["num_predict"] = limit
+    def _neutral(self) -> Fields:
+        return {"top_k": 0, "min_p": 0, "repeat_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
+
+    def _switches(self, thinking: Thinking) -> Fields:
+        """A model without levels may refuse the effort, and is then just told to think."""
+        effort = {"reasoning_effort": thinking} if thinking in ("low", "medium", "high") else {}
+        return {} if thinking == "auto" else {"think": thinking != "off", **effort}
+
+    async def _exact_route(self) -> Fields:
+        return {}
+
+    async def _send(self, chat: Chat, settings: Fields) -> Body:
+        return _as_completion(await self.post(f"{self.root}/api/chat", self._request_for(chat, dict(settings))))
+
+    def _request_for(self, chat: Chat, body: Fields) -> Body:
+        options = {name: body.pop(name) for name in _OPTIONS if name in body} | {"num_ctx": self.spec.context}
+        for name, native in (("max_tokens", "num_predict"), ("repetition_penalty", "repeat_penalty")):
+            if name in body:
+                options[native] = body.pop(name)
         if "top_k" in body:
-            options["top_k"] = max(0, body["top_k"])
-        if stop := body.get("stop"):
+            options["top_k"] = max(0, body.pop("top_k"))
+        if stop := body.pop("stop", None):
             options["stop"] = [stop] if isinstance(stop, str) else stop
-        native = {
-            "model": self.model,
-            "messages": [_message(message) for message in body["messages"]],
-            "options": options,
-        }
-        native |= {name: body[name] for name in ("tools", "logprobs", "top_logprobs") if name in body}
-        if "enable_thinking" in (switches := body.get("chat_template_kwargs", {})):
-            native["think"] = switches["enable_thinking"]
-        if (form := body.get("response_format", {})).get("type") in ("json_object", "json_schema"):
-            native["format"] = form.get("json_schema", {}).get("schema") or "json"
-        return native | {"stream": False, "truncate": False, "shift": False}
-
-    def from_native(self, response: Any) -> Body:
-        """To an OpenAI chat completion."""
-        message = {"role": "assistant", "content": response["message"]["content"]}
-        reason = response.get("done_reason")
-        if calls := response["message"].get("tool_calls"):
-            reason = "tool_calls" if reason == "stop" else reason
-            message["tool_calls"] = [
-                {
-                    "id": call.get("id") or f"call_{uuid.uuid4().hex[:12]}",
-                    "type": "function",
-                    "function": {
-                        "name": call["function"]["name"],
-                        "arguments": json.dumps(call["function"]["arguments"]),
-                    },
-                }
-                for call in calls
-            ]
-        logprobs = {"content": response["logprobs"]} if response.get("logprobs") else None
-        usage = {"prompt_tokens": response.get("prompt_eval_count"), "completion_tokens": response.get("eval_count")}
-        return {"choices": [{"message": message, "finish_reason": reason, "logprobs": logprobs}], "usage": usage}
+        if effort := body.pop("reasoning_effort", None):
+            body["think"] = effort
+        if (form := body.pop("response_format", {})).get("type") in ("json_object", "json_schema"):
+            body["format"] = form.get("json_schema", {}).get("schema") or "json"
+        if body.get("think") and "context" not in self.spec.model_fields_set:
+            options["num_ctx"] = THINKING_WINDOW
+        body["options"] = options | body.get("options", {})
+        whole = {"stream": False, "truncate": False, "shift": False}
+        return {"model": self.model, "messages": [_message(message) for message in chat], **body, **whole}
 
 
 def _message(message: Body) -> Body:
     content = message.get("content")
-    if isinstance(content, list) and any(isinstance(part, dict) and "text" not in part for part in content):
-        raise RequestFailed("only text is passed on to Ollama")
     native = {**message, "content": content_text(content)}
+    if isinstance(content, list) and (images := [_image(part) for part in content if "text" not in part]):
+        native["images"] = images
+    if thought := message.get("reasoning") or message.get("reasoning_content"):
+        native["thinking"] = thought
     if calls := message.get("tool_calls"):  # Ollama takes arguments as an object, not as JSON text.
         native["tool_calls"] = [
             {**call, "function": {**call["function"], "arguments": json.loads(call["function"]["arguments"] or "{}")}}
             for call in calls
         ]
     return native
+
+
+def _image(part: Body) -> str:
+    """An address is never fetched from here: a client could aim it at anything that this machine can reach."""
+    header, _, data = str((part.get("image_url") or {}).get("url")).partition(",")
+    if not (header.startswith("data:") and header.endswith(";base64")):
+        raise RequestFailed("Ollama takes only text, and images as base64 data URLs, in messages", 400)
+    return data
+
+
+def _as_completion(response: Body) -> Body:
+    message = {"role": "assistant", "content": response["message"]["content"]}
+    if thought := response["message"].get("thinking"):
+        message["reasoning"] = thought
+    reason = response.get("done_reason")
+    if calls := response["message"].get("tool_calls"):
+        reason = "tool_calls" if reason == "stop" else reason
+        message["tool_calls"] = [
+            {
+                "id": call.get("id") or f"call_{uuid.uuid4().hex[:12]}",
+                "type": "function",
+                "function": {"name": call["function"]["name"], "arguments": json.dumps(call["function"]["arguments"])},
+            }
+            for call in calls
+        ]
+    logprobs = {"content": response["logprobs"]} if response.get("logprobs") else None
+    usage = {"prompt_tokens": response.get("prompt_eval_count"), "completion_tokens": response.get("eval_count")}
+    return {"choices": [{"message": message, "finish_reason": reason, "logprobs": logprobs}], "usage": usage}
