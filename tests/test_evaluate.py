@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 
 import numpy as np
@@ -11,8 +12,12 @@ from support.scripted import judging
 
 import tiebreak
 from tiebreak import InputError
+from tiebreak.evaluation.confidence import coverage
+from tiebreak.evaluation.scoring import Scoreboard
 from tiebreak.evaluation.statistics import calibration, compare
+from tiebreak.evaluation.survey import DECISIVE, labels_needed
 from tiebreak.learning import splits
+from tiebreak.learning.corpus import Corpus
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +60,9 @@ def test_a_gain_that_ignores_the_question_survives_the_shuffle(result):
 def test_the_next_command_runs(cli, tmp_path, monkeypatch, board):
     monkeypatch.chdir(tmp_path)
     save(tmp_path / "my rows.jsonl", [row | {"source": None} for row in board])
-    found = json.loads(cli("evaluate", "my rows.jsonl", "--json", "--lineages", "ant,bee").out)
+    options = ["--seed", "3", "--price", "bee=2.5", "--cache", "off", "--default", "ant", "--no-pass-agreed"]
+    found = json.loads(cli("evaluate", "my rows.jsonl", "--json", "--lineages", "ant,bee", *options).out)
+    assert all(shlex.join(options[n : n + 2]) in found["next_command"] for n in range(0, len(options), 2))
     assert cli(*shlex.split(found["next_command"])[1:]).code == 0
     assert tiebreak.load("selector").policy.strength == ("ant", "bee")
 
@@ -101,6 +108,201 @@ def test_copies_of_a_prompt_teach_nothing_about_each_other():
     selector = tiebreak.evaluate(rows).method("selector")
     assert selector.accuracy < 0.7
     assert selector.against_best.gain % 8 == 0
+
+
+def test_near_copies_of_a_prompt_teach_nothing_either():
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(60):
+        prompt, *words = (" ".join("".join(rng.choice(list("abcdefgh"), 7)) for _ in range(8)) for _ in range(3))
+        winner = rng.integers(2)
+        texts = [{"text": f"{words[side]} #### {side}", "correct": bool(side == winner)} for side in range(2)]
+        chat = [{"role": "system", "content": "You are terse."}, {"role": "user", "content": prompt}]
+        rows += [row_of(*texts, prompt=p) for p in (prompt, f"{prompt}?", f"{prompt}. Think step by step.", chat)]
+    result = tiebreak.evaluate(rows)
+    assert result.verdict == "unsure"
+    assert result.method("selector").against_best.gain % 4 == 0
+
+
+def with_gaps(*, recorded):
+    """`fragile` is nearly always right, on the 40% of questions that it answers."""
+    rows = make_board(150, strengths={"solid": 0.7, "fragile": 0.97}, sources=1)
+    for row in rows[60:]:
+        row["candidates"].pop()
+        row["generation_errors"] = [{"lineage": "fragile", "reason": "too_long"}] if recorded else []
+    return rows
+
+
+def test_a_failed_generation_counts_against_its_lineage():
+    rows = with_gaps(recorded=True)
+    result = tiebreak.evaluate(rows)
+    assert (result.questions, result.best_lineage) == (150, "solid")
+    assert result.method("fragile").solved == sum(row["candidates"][1]["correct"] for row in rows[:60])
+    assert any("fragile failed to answer 90 of 150" in note for note in result.notes)
+    assert not any(change.candidates[change.picked].failed for change in result.changes)
+
+
+def test_a_failed_sample_counts_as_often_as_it_happens():
+    failures = [{"lineage": "a"}] * 3
+    rows = [
+        row_of(*[{"text": "1", "correct": True}] * 2, prompt=f"Say {n}.", generation_errors=failures)
+        for n in range(400)
+    ]
+    board = Scoreboard(Corpus.read(rows, complete=True))
+    assert (np.mean(board.lineages["a"]), np.mean(board.lineages["b"])) == pytest.approx((0.25, 1), abs=0.06)
+
+
+def test_the_headline_says_when_a_lineage_is_often_missing():
+    assert "fragile has no labelled answer to 90 of the 150" in tiebreak.evaluate(with_gaps(recorded=False)).sentence
+
+
+def test_the_headline_says_when_a_lineage_cannot_be_read(result):
+    rows = make_board(40, sources=1)
+    for row in rows[:30]:
+        row["candidates"][2] |= {"text": "", "correct": False}
+    assert "could be read from 75% of the replies of cat" in tiebreak.evaluate(rows).sentence
+    assert "Beware" not in result.sentence
+
+
+def test_the_headline_says_when_the_gain_does_not_reach_another_source(result):
+    rows = [
+        row_of(
+            *({"text": f"#### {side}", "correct": side == n % 2} for side in range(2)),
+            prompt=f"About {['whales and reefs', 'tax and law'][n % 2]}, item {n}?",
+            source=f"source {n % 2}",
+        )
+        for n in range(200)
+    ]
+    assert re.match(r"Use the selector.* vanishes on a held-out source", tiebreak.evaluate(rows).sentence)
+    assert "vanishes" not in result.sentence
+
+
+def scored(score, size=120):
+    rows, rng = make_board(size, sources=1), np.random.default_rng(0)
+    for number, row in enumerate(rows):
+        for candidate in row["candidates"]:
+            candidate["scores"] = {"s": float(score(candidate["correct"], number, rng))}
+    return rows
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        lambda right, number, rng: right if number % 2 else 5 + 5 * right,
+        lambda right, number, rng: number * 10 - right,
+        lambda right, number, rng: right if number % 2 else -right,
+    ],
+)
+def test_a_leak_is_found_on_any_scale(score):
+    with pytest.raises(InputError, match=r"scores\.s all but equals the label"):
+        Corpus.read(scored(score))
+
+
+def test_a_strong_score_passes_and_a_suspicious_one_is_named():
+    honest, suspicious = (
+        tiebreak.evaluate(scored(lambda right, number, rng, noise=noise: number + right + rng.normal(0, noise)))
+        for noise in (0.7, 0.43)
+    )
+    assert honest.method("scores.s").recovery > 0.3
+    assert ("scores.s" in honest.sentence, "scores.s alone puts" in suspicious.sentence) == (False, True)
+
+
+def rated(rows, quality):
+    return [
+        row | {"candidates": [{"lineage": c["lineage"], "text": c["text"], "quality": quality(c, row)} for c in cs]}
+        for row in rows
+        for cs in [row["candidates"]]
+    ]
+
+
+def test_ratings_are_reported_in_their_own_units():
+    rng = np.random.default_rng(0)
+    rows = rated(make_board(200, sources=1), lambda c, row: -30 + 20 * c["correct"] + rng.normal(0, 3))
+    result, ratings = tiebreak.evaluate(rows), np.array([[c["quality"] for c in row["candidates"]] for row in rows])
+    assert [result.method(name).accuracy for name in ("ant", "bee", "cat")] == pytest.approx(ratings.mean(0))
+    assert result.method("oracle").accuracy == pytest.approx(ratings.max(1).mean())
+    gain = result.method("selector").accuracy - ratings.mean(0).max()
+    assert (result.label_kind, result.verdict, result.calibration) == ("quality", "selector", None)
+    assert f"by {gain:+.2f} in mean quality" in result.sentence
+
+
+def test_preferences_are_reported_as_a_win_rate():
+    pairs = make_board(200, strengths={"a": 0.6, "b": 0.5}, sources=1)
+    rows = rated(pairs, lambda c, row: 0.5 + c["correct"] - sum(other["correct"] for other in row["candidates"]) / 2)
+    result = tiebreak.evaluate(rows)
+    assert result.method("a").accuracy + result.method("b").accuracy == pytest.approx(1)
+    gain = result.method("selector").accuracy - result.method("lineage").accuracy
+    assert result.label_kind == "preference"
+    assert f"by {100 * gain:+.1f} points of win rate" in result.sentence
+
+
+def test_one_rated_question_gives_its_ratings_and_no_verdict():
+    result = tiebreak.evaluate([row_of({"text": "Go away.", "quality": 2}, {"text": "Hello!", "quality": 9})])
+    assert (result.method("a").accuracy, result.method("b").accuracy, result.verdict) == (2, 9, "unsure")
+
+
+def test_without_labels_it_reports_what_can_be_known(tmp_path):
+    rows = make_board(300, strengths={"weak": 0.3, "middling": 0.6, "strong": 0.9})
+    answers = np.array([[c["text"].split()[-1] for c in row["candidates"]] for row in rows])
+    bare = rated(rows, lambda *_: None)
+    found = tiebreak.evaluate([row | {"gold": None} for row in bare])
+    assert found.verdict == "unlabelled"
+    assert found.differ["weak"]["strong"] == (answers[:, 0] != answers[:, 2]).mean()
+    assert found.answers_differ == sum(len(set(row)) > 1 for row in answers)
+    assert str(found).endswith("Next: tiebreak label FILE")
+    tiebreak.write_report(found, tmp_path / "report.html")
+    assert f"1. {found.order[0]}" in (tmp_path / "report.html").read_text()
+    assert tiebreak.evaluate(bare).next_command.startswith("tiebreak grade")
+
+
+def test_the_labels_needed_find_the_gain_four_times_in_five():
+    rng, need = np.random.default_rng(0), labels_needed(0.5)[1]
+    effect = need.gain / 0.5
+    chances = [(DECISIVE + effect) / 2, (DECISIVE - effect) / 2, 1 - DECISIVE]
+    draws = rng.choice([1, -1, 0], (200, need.labels), p=chances)
+    power = np.mean([compare(row, 0 * row, np.arange(need.labels)).is_better for row in draws])
+    assert power == pytest.approx(0.8, abs=0.09)
+
+
+def test_a_sample_that_label_drew_estimates_the_whole_files_gain():
+    """`a` wins the many questions that are seldom drawn, and `b` the few that usually are."""
+    rng, estimates = np.random.default_rng(0), []
+    for _ in range(30):
+        sizes = np.repeat([0.2, 1, 0], [120, 40, 40])
+        ranks = rng.random(200) / np.maximum(sizes, 1e-9)
+        rows = [
+            row_of(
+                *({"text": f"#### {s}", "correct": s == (size == 1) if drawn else None} for s in range(2)),
+                prompt=f"Say {n}.",
+                tiebreak_draw={"size": size, "rank": rank},
+            )
+            for n, (size, rank, drawn) in enumerate(
+                zip(sizes.tolist(), ranks, ranks <= np.sort(ranks)[59], strict=True)
+            )
+        ]
+        board = Scoreboard(Corpus.read(rows, complete=True))
+        estimates.append(board.compare(board.lineages["a"], board.lineages["b"]))
+    assert np.mean([estimate.gain for estimate in estimates]) == pytest.approx(80, abs=8)
+    assert np.mean([estimate.low <= 80 <= estimate.high for estimate in estimates]) >= 0.9
+    result = tiebreak.evaluate(rows)
+    assert (result.questions, result.agreed_unlabelled, result.best_lineage) == (60, 40, "a")
+
+
+def test_slices_and_coverage_add_up(board, result):
+    selector = result.method("selector")
+    for parts in (result.by_domain, result.by_source):
+        assert sum(part.against_best.gain for part in parts) == selector.against_best.gain
+        assert all(part.against_best.low < part.against_best.gain < part.against_best.high for part in parts)
+    assert (result.coverage[-1].share, result.coverage[-1].accuracy) == (1, selector.accuracy)
+    only_bee = sum([c["correct"] for c in row["candidates"]] == [False, True, False] for row in board)
+    assert result.sole_gain["bee"] == only_bee
+    points = coverage([0.9, 0.5, 0.5, 0.1], [1, 1, 0, 0], np.ones(4))
+    assert [(p.threshold, p.share, p.accuracy) for p in points] == [(0.9, 0.25, 1), (0.5, 0.75, 2 / 3), (0.1, 1, 0.5)]
+
+
+def test_the_report_never_replaces_an_input(cli, tmp_path):
+    path = save(tmp_path / "rows.jsonl", make_board(10))
+    before = path.read_bytes()
+    assert (cli("evaluate", path, "--html", path).code, path.read_bytes()) == (2, before)
 
 
 def test_rows_left_out_are_counted(light_selector):
@@ -168,6 +370,14 @@ def test_the_paired_test_is_mcnemars_and_resamples_whole_prompts():
     assert (once.low, once.high) == pytest.approx((16 - 12.6, 16 + 12.6), abs=1.2)
     assert (tenfold.low, tenfold.high) == (10 * once.low, 10 * once.high)
     assert not compare([1] * 5, [0] * 5, np.arange(5)).is_better
+
+
+def test_intervals_on_ratings_cover_the_truth():
+    rng = np.random.default_rng(0)
+    copies = np.repeat(rng.exponential(size=(400, 150)) - 1, 2, axis=1)
+    results = [compare(row, 0 * row, np.repeat(np.arange(150), 2)) for row in copies]
+    assert np.mean([result.low < 0 < result.high for result in results]) == pytest.approx(0.95, abs=0.03)
+    assert np.mean([result.p_value < 0.05 for result in results]) == pytest.approx(0.05, abs=0.03)
 
 
 def test_calibration_measures():

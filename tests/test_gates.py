@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -7,13 +8,15 @@ from support import lines, make_board, row_of, save
 from support.scripted import judging
 
 import tiebreak
-from tiebreak import InputError, gate
+from tiebreak import InputError, Record, gate
+from tiebreak.evaluation.results import Finding
 from tiebreak.evaluation.scoring import Scoreboard
 from tiebreak.gates import running
 from tiebreak.gates.conditions import Measurer
-from tiebreak.gates.ledger import held
+from tiebreak.gates.ledger import Ledger, held
 from tiebreak.gates.protocol import Condition, read_protocol
 from tiebreak.learning.corpus import Corpus
+from tiebreak.report.gate import condition_rows
 from tiebreak.selection.commit import Decision
 
 ORACLE = {"code": (34, 40), "gsm8k": (96, 100), "math": (64, 100), "gpqa": (97, 198), "logic": (75, 100)}
@@ -271,6 +274,69 @@ def test_freeze_refuses_overlap(ship, change, message):
         gate.freeze(ship)
 
 
+def test_a_copy_of_a_question_is_neither_trained_on_nor_reused(ship):
+    data = ship.parent / "data"
+    train, labels = lines(data / "train.jsonl"), lines(data / "test.sealed.jsonl")
+    copies = [row | {"prompt": f"{row['prompt']} Think step by step."} for row in labels]
+    save(data / "train.jsonl", [*train, copies[0] | {"source": train[0]["source"]}])
+    with pytest.raises(InputError, match="trains on 1 prompts"):
+        gate.freeze(ship)
+
+    save(data / "train.jsonl", train)
+    edit(ship, '"gain_low", at_least = 1', '"gain_low", at_least = 200')
+    gate.freeze(ship)
+    assert not gate.run(ship).passed
+    gate.seal(copies, data, parts={"again": 1})
+    edit(ship, 'name = "ship"', 'name = "again"')
+    edit(ship, 'data = "data/test.jsonl"', 'data = "data/again.jsonl"')
+    with pytest.raises(InputError, match="a variant is refused"):
+        gate.freeze(ship)
+
+
+def test_seal_keeps_copies_together_and_never_replaces_its_input(tmp_path):
+    rows = make_board(40, sources=8)
+    rows[1]["prompt"] = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": rows[0]["prompt"]}]
+    for seed in range(4):
+        gate.seal(rows, tmp_path / str(seed), parts={"train": 1, "test": 1}, seed=seed)
+        sides = [{row["id"] for row in lines(tmp_path / f"{seed}/{name}.jsonl")} for name in ("train", "test")]
+        assert any({"0-0", "0-1"} <= side for side in sides)
+    for name in ("board.jsonl", "board.sealed.jsonl"):
+        before = save(tmp_path / name, rows).read_bytes()
+        with pytest.raises(InputError, match="already has a part"):
+            gate.seal(tmp_path / name, tmp_path)
+        assert (tmp_path / name).read_bytes() == before
+        (tmp_path / name).unlink()
+
+
+def test_a_gate_on_ratings_with_failed_generations(tmp_path):
+    rows = [
+        row_of(*({"text": f"#### {a}", "quality": q} for a, q in [(1, 2.0), (2, 7.5), (2, 7.5)]), prompt=f"Say {n}.")
+        for n in range(20)
+    ]
+    rows[0] |= {"candidates": rows[0]["candidates"][1:], "generation_errors": [{"lineage": "a", "reason": "error"}]}
+    gate.seal(rows, tmp_path)
+    assert "quality" not in (tmp_path / "board.jsonl").read_text()
+    measures = {"questions": 20, "accuracy": 7.5, "gain": 110, "mean_gain": 5.5, "mean_gain_low": 5.5, "win_rate": 1}
+    conditions = ", ".join(f'{{ measure = "{name}", against = "a", at_least = 1 }}' for name in measures)
+    (protocol := tmp_path / "p.toml").write_text(
+        'name = "p"\nlineages = ["a", "b", "c"]\ndefault = "a"\nselectors.vote = {}\n[[stages]]\nname = "s"\n'
+        f'data = "board.jsonl"\nselector = "vote"\nconditions = [{conditions}]'
+    )
+    gate.freeze(protocol)
+    result = gate.run(protocol)
+    assert [finding.got for finding in result.findings] == list(measures.values())
+    assert re.search(r"run 20\d\d-\d\d-\d\d .* 20 questions of .*board\.jsonl", str(result))
+    assert re.search(r"mean_gain against a +at least 1 +5\.5 +pass +mean quality", str(result))
+
+
+@pytest.mark.parametrize(("got", "shown"), [(0.05004, "0.05004"), (0.0712345, "0.071"), (0.0500001, "0.0500001")])
+def test_a_near_miss_shows_the_digits_that_make_it_one(got, shown):
+    finding = Finding(
+        measure="brier", against=None, where={}, bound=0.05, is_least=False, got=got, questions=9, passed=False
+    )
+    assert condition_rows([finding], "correct")[1][1:4] == ["at most 0.05", shown, "MISS"]
+
+
 def test_freeze_refuses_counts_meant_for_another_board(ship):
     edit(ship, "at_least = 1 }", "at_least = 1, of = 538 }")
     with pytest.raises(InputError, match="out of 538, but 250 rows"):
@@ -349,6 +415,13 @@ def test_tampering_shows(ship, tamper):
 def test_a_version_1_ledger_still_opens():
     status = gate.status(Path(__file__).parent / "data/gate-v1/protocol.toml")
     assert (status.stages, status.changed, status.entries) == ({"test": "passed"}, [], 4)
+
+
+def test_a_version_1_ledger_knows_the_questions_that_it_opened():
+    folder = Path(__file__).parent / "data/gate-v1"
+    (record, *_), ledger = tiebreak.read(folder / "test.jsonl"), Ledger(folder)
+    copy, other = (Record(prompt=text) for text in (f"{record.prompt} Think step by step.", f"{record.prompt} 1"))
+    assert (list(ledger.openers([copy], "new").values()), ledger.openers([other], "new")) == ([True], {})
 
 
 def test_a_judge_that_is_down_does_not_spend_the_stage(tmp_path, upstream):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tiebreak.answers.answer import Extractor
 from tiebreak.answers.question import Question
 from tiebreak.learning.corpus import Row
 from tiebreak.models import ModelLike
@@ -32,12 +33,12 @@ def solved(rows: Sequence[Row], decisions: Sequence[Decision]) -> list[float]:
 
 def random_choice(row: Row) -> float:
     """The expected result of drawing one of the distinct texts, so no seed is involved."""
-    distinct = dict(zip((answer.content for answer in row.question.replies), row.labels, strict=True))
+    distinct = dict(zip((reply.content for reply in row.question.replies), row.labels, strict=True))
     return sum(distinct.values()) / len(distinct)
 
 
-def highest_score(column: str, policy: Policy) -> Selector:
-    return Highest(replace(policy, pass_agreed=False), signals=(Scores([column], fill=False),))
+def highest_score(column: str, policy: Policy, extractor: Extractor | None = None) -> Selector:
+    return Highest(replace(policy, pass_agreed=False), extractor, signals=(Scores([column], fill=False),))
 
 
 def lowest_loss(model: ModelLike, policy: Policy, cache: CacheLike) -> Selector:

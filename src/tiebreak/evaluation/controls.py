@@ -99,7 +99,11 @@ def _same_budget(board: Scoreboard, one_of_each: Mapping[int, Decision]) -> Same
                 row = board.rows[index]
                 samples = tuple(place for place, lineage in enumerate(row.lineages) if lineage == name)[:calls]
                 ours.append(row.labels[_one_of_each(row.question)[one_of_each[index].index]])
-                theirs.append(row.labels[samples[Vote(board.policy).decide([row.question.among(samples)])[0].index]])
+                theirs.append(
+                    row.labels[
+                        samples[Vote(board.policy, board.extractor).decide([row.question.among(samples)])[0].index]
+                    ]
+                )
             comparison = board.compare(ours, theirs, usable)
             return SameBudget(lineage=name, calls=calls, questions=len(usable), comparison=comparison)
     return None

@@ -1,37 +1,35 @@
 """`evaluate`: is choosing worth it?"""
 
-import shlex
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
-
-import numpy as np
 
 from tiebreak.errors import InputError, ModelError
 from tiebreak.evaluation import controls
 from tiebreak.evaluation.baselines import decide_all, lowest_loss, solved
 from tiebreak.evaluation.cost_curve import CallCounter
 from tiebreak.evaluation.crossvalidation import cross_validate, source_folds
-from tiebreak.evaluation.results import Evaluation, Spending
+from tiebreak.evaluation.next_command import command, next_command
+from tiebreak.evaluation.results import Evaluation, Remark, Spending
 from tiebreak.evaluation.scoring import Scoreboard
-from tiebreak.learning import splits
-from tiebreak.learning.corpus import Corpus, by_strength
+from tiebreak.evaluation.statistics import Comparison
+from tiebreak.evaluation.survey import Survey, survey
+from tiebreak.evaluation.trials import fit_without_labels, try_method, try_selector
+from tiebreak.learning.corpus import Corpus
 from tiebreak.learning.dataset import TrainingSet
 from tiebreak.models import ModelLike
-from tiebreak.options import Choosing, Evaluating, Training, among, checked
+from tiebreak.options import Choosing, Evaluating, Reading, Training, among, checked
 from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.ranker.recipe import Recipe
 from tiebreak.records.io.reading import Data, Dataset, as_dataset
 from tiebreak.selection.commit import Decision
 from tiebreak.selection.configuring import extractor_for
-from tiebreak.selection.highest import Highest
 from tiebreak.selection.selector import Selector
 from tiebreak.signals.registry import named_signals
-from tiebreak.signals.signal import usage_of
 
-FOLDS = 5
+FOR_ANY_SELECTOR = ("scores", "by_source", "seed", "prices")
+"""The training options that do not call for a method."""
 
 
 def evaluate(
@@ -43,170 +41,108 @@ def evaluate(
     router: bool = False,
     causality: bool = False,
     **options: Unpack[Evaluating],
-) -> Evaluation:
+) -> Evaluation | Survey:
     """Cross-validate a method (`light` unless told), or test a given selector, or one signal that chooses alone.
 
     With a method, signals are fitted beside the rest. `loss` and `router` add those rivals to the table, and
-    `causality` adds that control.
+    `causality` adds that control. Data with no labels gives a survey of the lineages instead of a verdict.
     """
     dataset, chosen = as_dataset(data), checked(Evaluating, options)
-    default, seed, cache = chosen.get("default"), chosen.get("seed", 0), chosen.get("cache")
-    training = [name for name in among(Training, chosen) if name not in ("scores", "by_source", "seed")]
-    if selector is not None and training:
-        raise InputError(f"--{training[0]} is for cross-validating a method; drop it, or drop --selector")
-    is_given = selector is not None or (not training and len(named_signals(chosen)) == 1)
-    if not is_given and "margin" in chosen:
-        raise InputError("--margin belongs to a judge or a signal that chooses alone; drop it")
-    given = open_selector(selector, **among(Choosing, chosen)) if is_given else None
-    recipe = Recipe.of(chosen)
+    Recipe.of(chosen)  # A wrong option should not wait for the data to be read.
+    given = _given_selector(selector, chosen)
     corpus = Corpus.read(
         dataset,
         lineages=lineages,
-        default=default,
+        default=chosen.get("default"),
         scores=chosen.get("scores"),
         extractor=given.extractor if given else extractor_for(chosen),
         complete=True,
-        trained_on=given.seen if isinstance(given, Learned) else (),
+        trained_on=given.seen if isinstance(given, Learned) else None,
     )
-    board = Scoreboard(corpus, default)
-
-    start = time.monotonic()
-    study = _Given(board, given, default, seed) if given else _CrossValidated(board, TrainingSet.of(corpus, chosen))
-    spending = Spending(calls=study.usage.calls, tokens=study.usage.tokens, seconds=time.monotonic() - start)
-    check_some_worked(study.decisions)
-
-    rivals = {}
-    if loss is not None:
-        by_loss = decide_all(lowest_loss(loss, board.policy, cache), board.questions, "Teacher-forced loss")
-        rivals["lowest loss"] = solved(board.rows, check_some_worked(by_loss))
-        corpus.notes += failure_notes("Lowest loss", by_loss)
-    if router:
-        routing = TrainingSet.of(
-            corpus,
-            {"method": "router"}
-            | {name: chosen[name] for name in ("by_source", "seed", "default", "cache") if name in chosen},
-        )
-        rivals["router"] = solved(
-            board.rows, cross_validate(routing, splits.folds(routing.groups, FOLDS, seed), "Router").decisions
-        )
-
-    defaults = {
-        index: chooser.policy.default(board.questions[index])
-        for chooser, indices in study.assignment
-        for index in indices
-    }
-    result = board.evaluation(study.name, study.decisions, [defaults[index] for index in sorted(defaults)], rivals)
-    result.cost = controls.cost(board, spending, controls.decide_one_of_each(study.assignment, board.questions))
-    result.notes += failure_notes("The selector", study.decisions)
-    if isinstance(study, _CrossValidated):
-        study.add_findings(result)
-    if causality:
-        questions = controls.shuffled(board.questions, board.prompts.tolist(), seed)
-        result.causality = controls.causality(
-            board, study.decisions, controls.decide_assigned(study.assignment, questions, "Causality")
-        )
-
-    shown: dict[str, Any] = {"lineages": lineages and ",".join(lineages), "default": default}
-    shown |= (
-        {"selector": str(selector)}
-        if selector
-        else {"judge": chosen.get("judge")}
-        if given
-        else {"method": recipe.method}
-    )
-    result.next_command = _next_command(result, dataset, shown)
+    own = {"selector": selector, "lineages": lineages, "loss": loss, "router": router, "causality": causality}
+    asked = {name: value for name, value in own.items() if value} | chosen
+    if corpus.label_kind is None:
+        return _survey(corpus, dataset, asked)
+    result = _evaluation(corpus, given, asked)
+    result.next_command = next_command(result, dataset, asked)
     return result
 
 
-def check_some_worked(decisions: list[Decision]) -> list[Decision]:
+def _given_selector(selector: SelectorLike | None, options: Mapping[str, Any]) -> Selector | None:
+    """None if a method is to be cross-validated."""
+    training = [name for name in among(Training, options) if name not in FOR_ANY_SELECTOR]
+    if selector is not None and training:
+        raise InputError(f"--{training[0]} is for cross-validating a method; drop it, or drop --selector")
+    if selector is not None or (not training and len(named_signals(options)) == 1):
+        return open_selector(selector, **among(Choosing, options))
+    if "margin" in options:
+        raise InputError("--margin belongs to a judge or a signal that chooses alone; drop it")
+    return None
+
+
+def _survey(corpus: Corpus, dataset: Dataset, options: Mapping[str, Any]) -> Survey:
+    if named_signals(options) or options.keys() & {"selector", "loss", "router", "causality"}:
+        raise InputError(
+            "every row is ungraded, so no selector, signal or control can be tested; add field correct, as "
+            "`tiebreak grade` and `tiebreak label` do"
+        )
+    # `--default` would put that lineage first whatever the answers show.
+    selector = fit_without_labels(corpus, {name: options[name] for name in ("seed", "cache") if name in options})
+    found = survey(corpus, selector.policy.strength)
+    if any(row.record.gold is not None or row.record.tests for row in corpus.rows):
+        found.next_command = command("grade", dataset, among(Reading, options), "-o", "graded.jsonl")
+    else:
+        found.next_command = command("label", dataset, among(Reading, options))
+    return found
+
+
+def _evaluation(corpus: Corpus, given: Selector | None, options: Mapping[str, Any]) -> Evaluation:
+    board, calls, prices = Scoreboard(corpus, options.get("default")), CallCounter(), options.get("prices", {})
+    if unknown := [name for name in prices if name not in corpus.lineages]:
+        raise InputError(f"--price names {unknown[0]!r}; the lineages are {', '.join(corpus.lineages)}")
+    start = time.monotonic()
+    trial = try_selector(corpus, given, options) if given else try_method(corpus, options, "Cross-validating", calls)
+    spending = Spending(calls=trial.usage.calls, tokens=trial.usage.tokens, seconds=time.monotonic() - start)
+    _check_some_worked(trial.decisions)
+
+    rivals = _rivals(board, options)
+    selectors = {index: selector for selector, indices in trial.assignment for index in indices}
+    defaults = [selectors[index].policy.default(question) for index, question in enumerate(board.questions)]
+    result = board.evaluation(trial.tested, trial.decisions, defaults, rivals)
+    result.cost = controls.cost(board, spending, controls.decide_one_of_each(trial.assignment, board.questions), prices)
+    result.calls = calls.result(sum(board.best))
+    if trial.data:
+        by_source = result.method("selector").against_best if trial.tested.by_source else None
+        result.held_out_sources = by_source or _held_out_sources(board, trial.data)
+        rules = [selector.rule for selector, _ in trial.assignment if isinstance(selector, Learned)]
+        if plain := len(rules) - rules.count("learned"):
+            result.remarks.append(Remark(kind="plain_folds", count=plain, out_of=len(rules)))
+    if "causality" in options:
+        questions = controls.shuffled(board.questions, board.prompts.tolist(), options.get("seed", 0))
+        shuffled = controls.decide_assigned(trial.assignment, questions, "Causality")
+        result.causality = controls.causality(board, trial.decisions, shuffled)
+    return result
+
+
+def _rivals(board: Scoreboard, options: Mapping[str, Any]) -> dict[str, list[Decision]]:
+    rivals = {}
+    if "loss" in options:
+        by_loss = lowest_loss(options["loss"], board.policy, options.get("cache")).changed(extractor=board.extractor)
+        rivals["lowest loss"] = decide_all(by_loss, board.questions, "Teacher-forced loss")
+        _check_some_worked(rivals["lowest loss"])
+    if "router" in options:
+        shared = {name: options[name] for name in ("by_source", "seed", "default", "cache") if name in options}
+        rivals["router"] = try_method(board.corpus, shared | {"method": "router"}, "Router").decisions
+    return rivals
+
+
+def _held_out_sources(board: Scoreboard, data: TrainingSet) -> Comparison | None:
+    if (folds := source_folds(data)) is None:
+        return None
+    return board.against_best(solved(board.rows, cross_validate(data, folds, "Holding out sources").decisions))
+
+
+def _check_some_worked(decisions: Sequence[Decision]) -> None:
     asked = [decision for decision in decisions if decision.reason not in ("unanimous", "agreed")]
     if asked and all(decision.reason == "error" for decision in asked):
         raise ModelError(f"all {len(asked):,} requests failed: {asked[0].detail}")
-    return decisions
-
-
-def failure_notes(who: str, decisions: Sequence[Decision]) -> list[str]:
-    failures = [decision for decision in decisions if decision.reason in ("too_long", "error")]
-    return (
-        [f"{who} kept the default on {len(failures):,} questions that failed, such as: {failures[0].detail}"]
-        if failures
-        else []
-    )
-
-
-class _Given:
-    def __init__(self, board: Scoreboard, selector: Selector, default: str | None, seed: int) -> None:
-        self.assignment: controls.Assignment = [(selector, range(len(board.rows)))]
-        self.name = (
-            f"a saved {selector.recipe.method} selector"
-            if isinstance(selector, Learned)
-            else f"the {selector.signals[0].name} signal alone"
-            if isinstance(selector, Highest)
-            else "the one given"
-        )
-        if not selector.policy.strength:
-            # Even the choice of a default is tuning, so each row gets the one that the other folds suggest.
-            selector.warm_up()
-            folds, self.assignment = splits.folds(board.prompts, FOLDS, seed), []
-            for fold in np.unique(folds):
-                others = [row for row, number in zip(board.rows, folds, strict=True) if number != fold]
-                part = selector.changed(policy=replace(selector.policy, strength=by_strength(others, default)))
-                self.assignment.append((part, np.flatnonzero(folds == fold).tolist()))
-        self.decisions = controls.decide_assigned(self.assignment, board.questions, "Selecting")
-        self.usage = selector.usage
-
-
-class _CrossValidated:
-    def __init__(self, board: Scoreboard, data: TrainingSet) -> None:
-        self._board, self._data, self._calls = board, data, CallCounter()
-        recipe = data.recipe
-        result = cross_validate(data, splits.folds(data.groups, FOLDS, recipe.seed), "Cross-validating", self._calls)
-        self.decisions, self.assignment = result.decisions, result.assignment
-        unit = "source" if recipe.by_source else "prompt"
-        self.name = f"the {recipe.method} method, cross-validated in {len(self.assignment)} folds by {unit}"
-        self.usage = usage_of(data.signals)
-
-    def add_findings(self, result: Evaluation) -> None:
-        board, data = self._board, self._data
-        result.calls = self._calls.result(sum(board.best))
-        if data.recipe.by_source:
-            result.held_out_sources = result.method("selector").against_best
-        elif (folds := source_folds(data)) is not None:
-            result.held_out_sources = board.against_best(
-                solved(board.rows, cross_validate(data, folds, "Holding out sources").decisions)
-            )
-        if plain := sum(selector.rule != "learned" for selector, _ in self.assignment):
-            result.notes.append(
-                f"In {plain} of {len(self.assignment)} folds learning added nothing, so a vote or one lineage stood in."
-            )
-
-
-def _next_command(result: Evaluation, dataset: Dataset, options: dict[str, Any]) -> str:
-    files = [f"{source.name}={source.path}" if source.name else source.path for source in dataset.sources] or ["FILE"]
-    files += [f"--column={role}={name}" for role, name in (dataset.columns or {}).items()]
-
-    def flags(**chosen: Any) -> list[str]:
-        present = {name: value for name, value in chosen.items() if value is not None and value is not False}
-        return [
-            word
-            for name, value in present.items()
-            for word in ([f"--{name}"] if value is True else [f"--{name}", str(value)])
-        ]
-
-    if result.verdict == "unsure":
-        words = ["evaluate", *files, "MORE_GRADED_ROWS", *flags(**options)]
-    elif result.verdict == "lineage":
-        words = ["select", *files, *flags(lineages=result.best_lineage), "-o", "picks.jsonl"]
-    elif result.verdict == "vote":
-        words = [
-            "select",
-            *files,
-            *flags(lineages=options["lineages"], default=options["default"] or result.best_lineage),
-            "-o",
-            "picks.jsonl",
-        ]
-    elif "method" in options:
-        words = ["fit", *files, *flags(**options), "-o", "selector"]
-    else:
-        words = ["select", *files, *flags(**options), "-o", "picks.jsonl"]
-    return shlex.join(["tiebreak", *words])

@@ -1,7 +1,7 @@
 """Finds what in the data could make a true figure mislead."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tiebreak.evaluation.results import Remark
 from tiebreak.learning.corpus import Corpus, is_stand_in
@@ -49,6 +49,9 @@ def remarks_on(corpus: Corpus) -> list[Remark]:
     return remarks
 
 
-def failed_picks(method: str, decisions: Sequence[Decision]) -> list[Remark]:
-    details = [decision.detail for decision in decisions if decision.reason in ("too_long", "error")]
-    return [Remark(kind="failed_picks", names=[method], count=len(details), detail=details[0])] if details else []
+def failed_picks(methods: Mapping[str, Sequence[Decision]]) -> list[Remark]:
+    remarks = []
+    for name, decisions in methods.items():
+        if details := [decision.detail for decision in decisions if decision.reason in ("too_long", "error")]:
+            remarks.append(Remark(kind="failed_picks", names=[name], count=len(details), detail=details[0]))
+    return remarks

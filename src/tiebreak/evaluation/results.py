@@ -114,6 +114,16 @@ class Calls(BaseModel):
     not_worth_asking: list[str]
 
 
+class Tested(BaseModel):
+    """The selector that was evaluated."""
+
+    kind: Literal["method", "saved", "signal", "given", "frozen"]
+    name: str
+    folds: int = 0
+    """For a method, which is fitted once in each."""
+    by_source: bool = False
+
+
 class Remark(BaseModel):
     """Something that a reader should know before trusting the figures."""
 
@@ -188,8 +198,7 @@ class Finding(BaseModel):
 class Evaluation(BaseModel):
     verdict: Verdict
     next_command: str = ""
-    selector: str
-    """What was tested, and how."""
+    tested: Tested
     label_kind: LabelKind
     worthwhile: float
     """The least gain a question that would pay for asking more models."""

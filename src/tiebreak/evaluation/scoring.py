@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from tiebreak.evaluation import confidence
 from tiebreak.evaluation.baselines import highest_score, random_choice, solved
-from tiebreak.evaluation.remarks import remarks_on
-from tiebreak.evaluation.results import Change, Evaluation, Kind, MethodResult, Shown, Slice
+from tiebreak.evaluation.remarks import failed_picks, remarks_on
+from tiebreak.evaluation.results import Change, Evaluation, Kind, MethodResult, Shown, Slice, Tested
 from tiebreak.evaluation.statistics import WORTHWHILE, Comparison, calibration, compare, macro, verdict_of
 from tiebreak.learning.corpus import Corpus, by_strength, is_stand_in
 from tiebreak.selection.commit import Decision, Policy
@@ -27,6 +27,7 @@ class Scoreboard:
     def __init__(self, corpus: Corpus, default: str | None = None) -> None:
         self.corpus, self.rows, self.prompts = corpus, corpus.rows, corpus.groups
         self.label_kind = corpus.label_kind or "correct"
+        self.extractor = self.rows[0].extractor
         self.weights = np.array([row.weight for row in self.rows], dtype=float)
         self.domains = [row.record.domain or UNNAMED for row in self.rows]
         self._domain_names, self._domain_numbers = np.unique(self.domains, return_inverse=True)
@@ -38,7 +39,7 @@ class Scoreboard:
         self.best = self.lineages[self.best_lineage]
         self.policy = Policy(tuple(dict.fromkeys([default, *strength])) if default else strength)
         self.questions = [row.question for row in self.rows]
-        self.vote = solved(self.rows, Vote(self.policy).decide(self.questions))
+        self.vote = solved(self.rows, Vote(self.policy, self.extractor).decide(self.questions))
         self.oracle = [float(max(row.labels)) for row in self.rows]
 
     def compare(self, ours: ArrayLike, theirs: ArrayLike, rows: Sequence[int] | np.ndarray | None = None) -> Comparison:
@@ -68,18 +69,25 @@ class Scoreboard:
         )
 
     def evaluation(
-        self, name: str, decisions: Sequence[Decision], defaults: Sequence[int], rivals: Mapping[str, Sequence[float]]
+        self,
+        tested: Tested,
+        decisions: Sequence[Decision],
+        defaults: Sequence[int],
+        rivals: Mapping[str, Sequence[Decision]],
     ) -> Evaluation:
         """`defaults` holds each row's default candidate, which may differ between folds."""
         rows, weights, outcomes = self.rows, self.weights, solved(self.rows, decisions)
-        columns = {column: highest_score(column, self.policy).decide(self.questions) for column in self.corpus.columns}
+        columns = {
+            name: highest_score(name, self.policy, self.extractor).decide(self.questions)
+            for name in self.corpus.columns
+        }
         vote, selector = self.result("majority vote", "vote", self.vote), self.result("selector", "selector", outcomes)
         methods = [
             *(self.result(lineage, "lineage", results) for lineage, results in self.lineages.items()),
             self.result("random choice", "random", [random_choice(row) for row in rows]),
             vote,
             *(self.result(f"scores.{column}", "score", solved(rows, picks)) for column, picks in columns.items()),
-            *(self.result(rival, "rival", results) for rival, results in rivals.items()),
+            *(self.result(rival, "rival", solved(rows, picks)) for rival, picks in rivals.items()),
             selector,
             self.result("oracle (a ceiling)", "oracle", self.oracle),
         ]
@@ -95,7 +103,7 @@ class Scoreboard:
             verdict=verdict_of(
                 selector.against_best, selector.against_vote, vote.against_best, prompts, questions, worthwhile
             ),
-            selector=name,
+            tested=tested,
             label_kind=self.label_kind,
             worthwhile=worthwhile,
             questions=len(rows),
@@ -118,7 +126,7 @@ class Scoreboard:
             coverage=confidence.coverage(chances, outcomes, weights) if has_chances else [],
             risk=confidence.risk(rows, decisions),
             notes=list(self.corpus.notes),
-            remarks=remarks_on(self.corpus),
+            remarks=remarks_on(self.corpus) + failed_picks({"the selector": decisions, **rivals}),
             changes=[
                 self._change(index, decisions[index], defaults[index])
                 for index in range(len(rows))

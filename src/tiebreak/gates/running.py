@@ -10,7 +10,7 @@ from tiebreak.answers.question import Question
 from tiebreak.errors import InputError, ModelError
 from tiebreak.evaluation import controls
 from tiebreak.evaluation.baselines import decide_all, solved
-from tiebreak.evaluation.results import Finding, Spending
+from tiebreak.evaluation.results import Finding, Spending, Tested
 from tiebreak.evaluation.scoring import Scoreboard
 from tiebreak.gates.conditions import Measurer
 from tiebreak.gates.freezing import refuse_if_spent, status_of
@@ -128,14 +128,17 @@ def _score_stage(space: Workspace, ledger: Ledger, stage: Stage, records: list[R
     protocol, labels = space.protocol, sealed_path(space.file(stage.data))
     # Sealing has already turned failed generations into candidates.
     graded = [record.model_copy(update={"generation_errors": []}) for record in read(labels)]
-    board = Scoreboard(Corpus.read(graded, lineages=protocol.lineages, scores=(), complete=True), protocol.default)
-    if board.questions != [Question.of(record) for record in records]:
+    # The vote that the selector must beat reads answers by the same rule.
+    extractor = space.selector(stage.selector, ledger).extractor
+    corpus = Corpus.read(graded, lineages=protocol.lineages, scores=(), extractor=extractor, complete=True)
+    board = Scoreboard(corpus, protocol.default)
+    if board.questions != [Question.of(record, extractor) for record in records]:
         raise InputError(f"{labels} does not hold the questions of {stage.data}; seal them together")
     rivals = {name: solved(board.rows, decisions) for name, decisions in picks.rivals.items()}
     measurer = Measurer(board, picks.selector, rivals, picks.shuffled, protocol.disagreement == "texts")
     findings = [measurer.check(condition) for condition in stage.conditions]
     defaults = [board.policy.default(question) for question in board.questions]
-    evaluation = board.evaluation(f"{stage.selector}, as frozen in {space.name}", picks.selector, defaults, rivals)
+    evaluation = board.evaluation(Tested(kind="frozen", name=stage.selector), picks.selector, defaults, picks.rivals)
     evaluation.cost = controls.cost(board, picks.spending, picks.one_of_each)
     evaluation.causality = controls.causality(board, picks.selector, picks.shuffled) if picks.shuffled else None
 

@@ -77,6 +77,8 @@ def seal(
         if (folder / f"{name}.jsonl").exists() or sealed_path(folder / name).exists():
             raise InputError(f"{folder} already has a part called {name}; give another name or folder")
     corpus = Corpus.read(data, default=default, complete=True)
+    if corpus.label_kind is None:
+        raise InputError("every row is ungraded, so there is nothing to seal; add labels, as `tiebreak grade` does")
     if any(row.weight != 1 for row in corpus.rows):
         raise InputError("the labelled rows are a weighted sample, and a gate counts each row once; label the rest")
     dealt = _deal(corpus, parts, seed) if len(parts) > 1 else dict.fromkeys(parts, corpus.rows)
@@ -115,9 +117,7 @@ def _deal(corpus: Corpus, parts: Mapping[str, float], seed: int) -> dict[str, li
     """Each group of sources, largest first, goes to the part that is furthest below its share of that domain."""
     rows = corpus.rows
     members: dict[int, list[int]] = {}
-    for index, group in enumerate(
-        splits.clusters([str(group) for group in corpus.groups], [row.record.source for row in rows]).tolist()
-    ):
+    for index, group in enumerate(splits.clusters(corpus.groups, [row.record.source for row in rows]).tolist()):
         members.setdefault(group, []).append(index)
     if len(members) < len(parts):
         raise InputError(

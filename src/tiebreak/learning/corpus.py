@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -92,9 +92,9 @@ class Corpus:
         extractor: Extractor | None = None,
         complete: bool = False,
         unlabelled: bool = False,
-        trained_on: Seen | Collection[str] = (),
+        trained_on: Seen | None = None,
     ) -> "Corpus":
-        """With `unlabelled`, rows and candidates that have no label stay.
+        """With `unlabelled`, or if there are no labels at all, rows and candidates that have no label stay.
 
         With `complete`, all methods face the same rows: a row stays only if every lineage is there and labelled, and
         a failed generation is an empty answer with the worst label.
@@ -103,8 +103,9 @@ class Corpus:
         records = list(dataset)
         present = [name for record in records for name in record.lineages() + (_failures(record) if complete else [])]
         wanted = _wanted(list(dict.fromkeys(present)), lineages, default)
-        kind, sample = _label_kind(records), draw_sample(records) if complete and not unlabelled else None
-        seen = trained_on if isinstance(trained_on, Seen) else Seen.of_question_keys(trained_on)
+        kind = _label_kind(records)
+        unlabelled = unlabelled or kind is None
+        sample = draw_sample(records) if complete and not unlabelled else None
         labels = (_label(candidate, kind) for record in records for candidate in record.candidates)
         worst = 0.0 if kind != "quality" else min(label for label in labels if not math.isnan(label))
 
@@ -128,7 +129,7 @@ class Corpus:
             elif not places or (complete and len(places) < len(asked)):
                 corpus.left_out[UNGRADED] += 1
                 corpus.lacking.update(list(Counter(asked) - Counter(row.lineages)) if places else ())
-            elif seen and record in seen:
+            elif trained_on and record in trained_on:
                 corpus.left_out[SEEN] += 1
             else:
                 corpus.rows.append(row)
@@ -215,7 +216,7 @@ def _wanted(present: list[str], lineages: Sequence[str] | None, default: str | N
 
 def _label(candidate: Candidate, kind: LabelKind | None) -> float:
     label = candidate.correct if kind == "correct" else candidate.quality
-    return label if label is not None and math.isfinite(label) else math.nan
+    return float(label) if label is not None and math.isfinite(label) else math.nan
 
 
 def _label_kind(records: Sequence[Record]) -> LabelKind | None:

@@ -9,9 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from tiebreak.evaluation.results import Change
 from tiebreak.records.io.reading import PathLike
 from tiebreak.records.io.writing import replacing
-from tiebreak.report import charts, sentences, tables
+from tiebreak.report import charts, sentences, survey, tables
 from tiebreak.report.units import Units
-from tiebreak.report.verbs import WordedEvaluation
+from tiebreak.report.verbs import WordedEvaluation, WordedSurvey
 
 LABELS: dict[str, dict[float, str]] = {
     "correct": {1: "right", 0: "wrong"},
@@ -28,13 +28,16 @@ class GatePanel(NamedTuple):
     ledger_head: str
 
 
-def write_report(evaluation: WordedEvaluation, path: PathLike, gate: GatePanel | None = None) -> None:
+def write_report(evaluation: WordedEvaluation | WordedSurvey, path: PathLike, gate: GatePanel | None = None) -> None:
     pages = Environment(loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    pages.globals.update(charts=charts, sentences=sentences, tables=tables, nonce=secrets.token_hex(16))
+    pages.globals.update(charts=charts, sentences=sentences, survey=survey, tables=tables, nonce=secrets.token_hex(16))
     pages.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
-    units = Units.of(evaluation)
-    changes = [_shown(change, units) for change in evaluation.changes]
-    page = pages.get_template("evaluation.html").render(result=evaluation, units=units, gate=gate, changes=changes)
+    if isinstance(evaluation, WordedSurvey):
+        page = pages.get_template("survey.html").render(result=evaluation)
+    else:
+        units = Units.of(evaluation)
+        changes = [_shown(change, units) for change in evaluation.changes]
+        page = pages.get_template("evaluation.html").render(result=evaluation, units=units, gate=gate, changes=changes)
     with replacing(path) as file:
         file.write(page.encode(errors="replace"))
 

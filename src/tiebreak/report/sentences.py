@@ -1,8 +1,8 @@
 """An evaluation's verdict, findings and terms, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from tiebreak.evaluation.results import Change, Cost, Evaluation, Remark, Spending
+from tiebreak.evaluation.results import Change, Cost, Evaluation, Remark, Spending, Tested
 from tiebreak.report.units import Units, counted, p_value, percent
 
 IN_HEADLINE = ("lacking", "unreadable", "strong_score")
@@ -22,7 +22,7 @@ def headline(result: Evaluation) -> str:
 
 def warnings(result: Evaluation) -> list[str]:
     """Whatever could make the verdict mislead."""
-    found = [worded(remark) for remark in result.remarks if remark.kind in IN_HEADLINE]
+    found = in_headline(result.remarks)
     if result.gain_vanishes and result.held_out_sources:
         lead = Units.of(result).lead(result.held_out_sources)
         found.insert(0, f"But the gain vanishes on a held-out source, at {lead}, so trust it only on these sources.")
@@ -48,7 +48,7 @@ def _verdict(result: Evaluation, units: Units) -> str:
             )
 
 
-def worded(remark: Remark) -> str:
+def _worded(remark: Remark) -> str:
     names, count, out_of = ", ".join(remark.names), f"{remark.count:,.0f}", f"{remark.out_of:,}"
     share = percent(remark.count / (remark.out_of or 1), 0)
     match remark.kind:
@@ -70,7 +70,7 @@ def worded(remark: Remark) -> str:
         case "failed_generations":
             return f"{names} failed to answer {count} of {out_of} questions. Each failure gets the worst label."
         case "failed_picks":
-            return f"{names} kept the default on {count} questions that failed, such as: {remark.detail}"
+            return f"On {count} questions {names} failed and kept the default, such as: {remark.detail}"
         case "model_labelled":
             return f"{count} of the {out_of} answers are model-labelled, by {names}; the figures share its mistakes."
         case "skipped":
@@ -79,8 +79,29 @@ def worded(remark: Remark) -> str:
             return f"In {count} of {out_of} folds learning added nothing, so a vote or one lineage stood in."
 
 
-def notes(result: Evaluation) -> list[str]:
-    return [*result.notes, *(worded(remark) for remark in result.remarks if remark.kind not in IN_HEADLINE)]
+def in_headline(remarks: Sequence[Remark]) -> list[str]:
+    return [_worded(remark) for remark in remarks if remark.kind in IN_HEADLINE]
+
+
+def in_notes(remarks: Sequence[Remark]) -> list[str]:
+    return [_worded(remark) for remark in remarks if remark.kind not in IN_HEADLINE]
+
+
+def tested(what: Tested) -> str:
+    match what.kind:
+        case "method" if what.folds == 1:
+            return f"the {what.name} method, fitted without the labels, as there is only one question"
+        case "method":
+            unit = "source" if what.by_source else "prompt"
+            return f"the {what.name} method, cross-validated in {what.folds} folds by {unit}"
+        case "saved":
+            return f"a saved {what.name} selector"
+        case "signal":
+            return f"the {what.name} signal alone"
+        case "given":
+            return f"the given {what.name}"
+        case "frozen":
+            return f"{what.name}, as it was frozen"
 
 
 def left_out(counts: dict[str, int]) -> str:
@@ -90,7 +111,7 @@ def left_out(counts: dict[str, int]) -> str:
 def overview(result: Evaluation) -> str:
     text = (
         f"{counted(result.questions, 'question')} (left out: {left_out(result.left_out)}); the candidates' labels "
-        f"differ on {result.outcomes_differ:,}. The selector is {result.selector}."
+        f"differ on {result.outcomes_differ:,}. The selector is {tested(result.tested)}."
     )
     if result.covered != result.questions or result.agreed_unlabelled:
         text += (

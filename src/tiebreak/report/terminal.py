@@ -28,17 +28,17 @@ def paragraph(*lines: str) -> str:
     return "\n".join(printable(line) for line in lines if line)
 
 
-def _explained(rows: tables.Rows, terms: dict[str, str]) -> str:
+def explained(rows: tables.Rows, terms: dict[str, str]) -> str:
     return "\n".join([table(rows), *(f"  {term}: {meaning}" for term, meaning in terms.items())])
 
 
-def as_text(result: Evaluation, notes: Sequence[str]) -> str:
-    parts = [paragraph(sentences.overview(result)), _explained(tables.methods(result), sentences.terms(result))]
+def as_text(result: Evaluation) -> str:
+    parts = [paragraph(sentences.overview(result)), explained(tables.methods(result), sentences.terms(result))]
     for field, slices in tables.breakdowns(result).items():
         shown = table(tables.slices(field, slices[:MOST_SLICES], Units.of(result)))
         more = len(slices) - MOST_SLICES
         parts.append(f"{shown}\n  and {more:,} smaller ones, in --html and --json" if more > 0 else shown)
     if result.cost and len(result.cost.prices) > 1:
-        parts.append(_explained(tables.lineages(result, result.cost), sentences.cost_terms(result)))
+        parts.append(explained(tables.lineages(result, result.cost), sentences.cost_terms(result)))
     ending = paragraph(sentences.headline(result), result.next_command and f"Next: {result.next_command}")
-    return "\n\n".join([*parts, paragraph(*sentences.findings(result), *notes), ending])
+    return "\n\n".join([*parts, paragraph(*sentences.findings(result), *result.notes), ending])
