@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tiebreak.jobs.grading import grade
     from tiebreak.jobs.scoring import score
     from tiebreak.jobs.selecting import select
+    from tiebreak.labelling.labelling import label
     from tiebreak.learning.fitting import fit
     from tiebreak.models.protocol import Decoding, Failure
     from tiebreak.ranker.saved import load
@@ -47,6 +48,7 @@ __all__ = [
     "gate",
     "generate",
     "grade",
+    "label",
     "load",
     "read",
     "score",
@@ -60,6 +62,7 @@ __all__ = [
 _HOMES = {
     "errors": ("InputError", "ModelError", "TiebreakError"),
     "jobs.exporting": ("export",),
+    "labelling.labelling": ("label",),
     "jobs.generating": ("generate",),
     "jobs.grading": ("grade",),
     "jobs.scoring": ("score",),

@@ -11,6 +11,7 @@ from tiebreak.cli.fit import fit
 from tiebreak.cli.gates import gate
 from tiebreak.cli.generate import generate
 from tiebreak.cli.grade import grade
+from tiebreak.cli.label import label
 from tiebreak.cli.select import score, select
 from tiebreak.cli.serve import serve
 
@@ -29,10 +30,10 @@ def _show_version(asked: bool) -> None:
 def _(version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False) -> None:
     """Pick one whole answer from several models, and learn whether that beats the best of them.
 
-    The usual order is generate, grade, evaluate, fit, then select or serve.
+    The usual order is generate, grade (or label), evaluate, fit, then select or serve.
     """
 
 
-for command in (evaluate, select, fit, score, grade, generate, export, serve):
+for command in (evaluate, select, fit, score, grade, label, generate, export, serve):
     app.command(epilog=MODEL_HELP)(command)
 app.add_typer(gate, name="gate")
