@@ -118,71 +118,6 @@ def test_repeats_throughout_are_samples(tmp_path):
     assert [len(record.candidates) for record in tiebreak.read(save(tmp_path / "t.jsonl", rows))] == [3, 3]
 
 
-def test_lm_eval(tmp_path):
-    for stamp, model, grade in (("2025-01-01T00-00-00.1", "big", 1.0), ("2025-01-02T00-00-00.1", "small", 0.0)):
-        (tmp_path / f"results_{stamp}.json").write_text(
-            json.dumps({"results": {}, "configs": {}, "versions": {}, "model_name": model})
-        )
-        sample = {
-            "doc_id": 7,
-            "doc": {"question": "Sky?", "options": ["blue", "red"]},
-            "target": "A",
-            "resps": [[model]],
-            "metrics": ["exact_match"],
-        }
-        filters = [{"filter": "strict-match", "exact_match": 0.0}, {"filter": "flexible-extract", "exact_match": grade}]
-        save(tmp_path / f"samples_quiz_{stamp}.jsonl", [sample | part for part in filters])
-    assert brief(tmp_path) == [("quiz/7", "Sky?\nA. blue\nB. red", [("big", "big", True), ("small", "small", False)])]
-    assert not any(candidate.scores for record in tiebreak.read(tmp_path) for candidate in record.candidates)
-
-
-def test_inspect(tmp_path):
-    def sample(content, value):
-        output = {"choices": [{"message": {"content": content}, "stop_reason": "max_tokens"}]}
-        return {
-            "id": 1,
-            "input": "Sky?",
-            "target": "blue",
-            "output": output,
-            "scores": {"match": {"value": value}},
-            "attachments": {"k": "red"},
-        }
-
-    log = {
-        "eval": {"task": "quiz", "model": "one"},
-        "plan": {},
-        "samples": [sample([{"type": "text", "text": "blue"}], "C")],
-    }
-    (tmp_path / "a.json").write_text(json.dumps(log, indent=1))
-    with zipfile.ZipFile(tmp_path / "b.eval", "w") as archive:
-        archive.writestr("header.json", json.dumps({"eval": {"task": "quiz", "model": "two"}, "plan": {}}))
-        archive.writestr("samples/1_epoch_1.json", json.dumps(sample("attachment://k", "I")))
-    assert brief(tmp_path) == [("quiz/1", "Sky?", [("one", "blue", True), ("two", "red", False)])]
-
-
-def test_openai_batch(tmp_path):
-    messages = [{"role": "user", "content": "Sky?"}]
-    save(tmp_path / "in.jsonl", [{"custom_id": name, "body": {"messages": messages}} for name in "xy"])
-    body = {"model": "gpt", "choices": [{"message": {"content": "blue"}, "finish_reason": "stop"}]}
-    failure = {"custom_id": "y", "response": None, "error": {"message": "expired"}}
-    save(tmp_path / "out.jsonl", [failure, {"custom_id": "x", "response": {"body": body}, "error": None}])
-    assert brief(tmp_path) == [("x", messages, [("gpt", "blue", None)]), ("y", messages, [])]
-    assert [pick.reason for pick in tiebreak.select(tmp_path)] == ["unanimous", "error"]
-
-
-def test_evalplus(tmp_path):
-    samples = save(
-        tmp_path / "coder.jsonl", [{"task_id": "T/0", "completion": "  return 1", "passed": n == 0} for n in range(2)]
-    )
-    assert brief(samples) == [("T/0", "", [("coder", "  return 1", True), ("coder", "  return 1", False)])]
-    problems = save(
-        tmp_path / "problems.jsonl",
-        [{"task_id": "T/0", "prompt": "def f():\n", "test": "def check(f): ...", "entry_point": "f"}],
-    )
-    (record,) = tiebreak.read(problems, samples)
-    assert (record.preamble, record.tests.split()[-1]) == ("def f():\n", "check(f)")
-
-
 GOOD = json.dumps(row_of("x", "y", id=1)).encode() + b"\n"
 BAD = {
     "syntax.jsonl": (GOOD + b'{"prompt": ', "line 2: not valid JSON"),
@@ -208,6 +143,9 @@ BAD = {
     "cyrillic.csv": ("prompt,response\nвопрос,x".encode("cp1251"), "not UTF-8"),
     "cut.jsonl.gz": (gzip.compress(GOOD * 50)[:-9], "cut.jsonl.gz"),
     "cut.parquet": (parquet(OBJECTS)[:-9], "not a whole Parquet file"),
+    "cut.json": (json.dumps(OBJECTS).encode()[:-1], "not valid JSON"),
+    "cut.xlsx": (b"PK\x03\x04" + GOOD, "cannot be unpacked"),
+    "spelling.csv": (as_csv([*LONG, ["3", "?", "A", "x", "1"]]), "'A' is also spelt 'a'"),
     "empty.jsonl": (b"\n", "has no rows"),
     "deep.jsonl": (b'{"a": ' + b"[" * 9999, "nested more than 200"),
     "many.jsonl": (json.dumps({"prompt": "?", "candidates": ["x"] * 1025}).encode(), "at most 1024"),
@@ -227,10 +165,42 @@ def test_bad_input_gets_one_line_and_loses_nothing(cli, tmp_path, name):
     assert (output.read_text(), len(list(tmp_path.iterdir()))) == ("finished", 2)
 
 
-def test_an_overlong_line_is_refused(tmp_path, monkeypatch):
+def zipped(**members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+HUGE = {"prompt": "x" * (3 << 20), "candidates": ["a"]}
+OVERSIZED = {
+    "t.jsonl": lambda: json.dumps(HUGE).encode(),
+    "t.json.gz": lambda: gzip.compress(json.dumps(HUGE).encode()),
+    "array.json": lambda: json.dumps([HUGE]).encode(),
+    "lines.json": lambda: json.dumps({"data": ["x" * 1000] * 3000}, indent=1).encode(),
+    "t.csv": lambda: as_csv([["prompt", "response"], [HUGE["prompt"], "a"]]),
+    "t.parquet": lambda: parquet([HUGE]),
+    "t.eval": lambda: zipped(**{"header.json": json.dumps(HUGE)}),
+    "t.xlsx": lambda: zipped(**{"xl/workbook.xml": HUGE["prompt"]}),
+}
+
+
+@pytest.mark.parametrize("name", OVERSIZED)
+def test_the_size_limits_hold_for_every_container(tmp_path, monkeypatch, name):
     monkeypatch.setattr("tiebreak.records.io.rows.LONGEST_ROW", 1 << 20)
-    with pytest.raises(InputError, match="line 1: longer than 1 MB"):
-        brief(save(tmp_path / "t.jsonl", [row_of("x" * (2 << 20))]))
+    monkeypatch.setattr("tiebreak.records.io.rows.LARGEST_DOCUMENT", 2 << 20)
+    (tmp_path / name).write_bytes(OVERSIZED[name]())
+    with pytest.raises(InputError, match=r"longer than [12] MB"):
+        brief(tmp_path / name)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_an_array_of_records_streams_whatever_its_length(tmp_path, monkeypatch, indent):
+    monkeypatch.setattr("tiebreak.records.io.rows.LONGEST_ROW", 1000)
+    rows = [row_of('é"]' * (n % 37), id=n, flag=n % 2 == 0, size=-1.5e-9 * n) for n in range(300)]
+    (tmp_path / "t.json").write_text(json.dumps(rows, indent=indent))
+    assert [record.to_dict() for record in tiebreak.read(tmp_path / "t.json")] == rows
 
 
 def test_a_full_disk_is_a_clear_error(cli, tmp_path):

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import sys
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -51,7 +52,11 @@ def read_rows(path: str, columns: Columns) -> Iterator[Row]:
                 text = io.TextIOWrapper(stream, encoding, newline="")
                 yield from _arrays(name, text) if opening.startswith("[") else _objects(name, text, suffix == ".json")
             else:
-                yield from csv_rows(name, b"".join(_lines(name, stream)), columns)
+                copy: Any = files.enter_context(tempfile.SpooledTemporaryFile(16 << 20))  # It is read twice.
+                for line in _lines(name, stream):
+                    copy.write(line)
+                copy.seek(0)
+                yield from csv_rows(name, copy, columns)
     except UnicodeError:
         raise InputError(f"{name}: not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')") from None
     except (OSError, EOFError, zlib.error) as error:

@@ -68,7 +68,7 @@ def flattened(rows: list[Row]) -> tuple[list[Row], bool]:
     """A row for each answer where a row nests several, and whether it did."""
     data = rows[0].data
     for name in named(data, _COLLECTIONS):
-        if _answers(data[name]):
+        if _answers(data[name]) and not named(set(data) - {name}, USUAL_NAMES["text"]):
             return [new for row in rows for new in _row_for_each(row, name)], isinstance(nested(data[name]), list)
     # {"llama": {"response": …, "correct": …}} is llama.response and llama.correct.
     groups = [name for name, value in data.items() if isinstance(value, dict) and named(value, _REPLY_NAMES[:-1])]
@@ -86,7 +86,12 @@ def _answers(value: Any) -> list[dict[str, Any]]:
         value = [
             {"model": key} | (item if isinstance(item, dict) else {"response": item}) for key, item in value.items()
         ]
-    if not _are_objects(value) or messages(value) or not named(value[0], _REPLY_NAMES) or "type" in value[0]:
+    if (
+        not _are_objects(value)
+        or messages(value)
+        or not named(value[0], _REPLY_NAMES)
+        or {"type", "answer_start"} & set(value[0])
+    ):
         return []
     # Here `answer` is a reply, whatever it means in the row around it.
     replies = named(value[0], _REPLY_NAMES)[:1]

@@ -1,11 +1,12 @@
 """CSV files and workbooks: finds the header under any title lines, and gives every cell as text."""
 
+import codecs
 import csv
 import io
 import json
 import re
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO, Any
@@ -20,13 +21,18 @@ MOST_TITLE_LINES = 20
 _NOT_WESTERN = re.compile(rb"[\xc0-\xff]{4}|(?:[\x81-\x9f][\x80-\xff]){3}|[\xa1-\xff]{6}|\xc3[\xa1-\xba]|\xe2\x80")
 
 
-def _encoding(data: bytes) -> str:
+def _encoding(file: IO[bytes]) -> str:
+    """Excel on Windows saves plain CSV as Windows-1252, and does not mark it."""
+    encoding: str = json.detect_encoding(file.read(4))
+    file.seek(0)
     try:
-        data.decode(encoding := json.detect_encoding(data))
+        deque(codecs.iterdecode(file, encoding), maxlen=0)
     except UnicodeDecodeError:
-        if encoding != "utf-8" or _NOT_WESTERN.search(data):
+        file.seek(0)
+        if encoding != "utf-8" or any(map(_NOT_WESTERN.search, file)):
             raise
-        return "cp1252"
+        encoding = "cp1252"
+    file.seek(0)
     return encoding
 
 
@@ -37,9 +43,9 @@ def _header_likeness(cells: list[str], line: int, columns: Columns) -> tuple[int
     return rank, -line, known, filled
 
 
-def csv_rows(name: str, data: bytes, columns: Columns) -> Iterator[Row]:
+def csv_rows(name: str, file: IO[bytes], columns: Columns) -> Iterator[Row]:
     csv.field_size_limit(limits.LONGEST_ROW)
-    lines = io.TextIOWrapper(io.BytesIO(data), _encoding(data), newline="")
+    lines = io.TextIOWrapper(file, _encoding(file), newline="")
     top = list(islice(lines, MOST_TITLE_LINES))
     if not "".join(top).strip():
         return
@@ -88,23 +94,28 @@ def _grids(name: str, stream: IO[bytes]) -> list[tuple[str, list[tuple[int, list
     def text(value: Any, formula: Any) -> str:
         # pandas stores a text that starts with = as a formula, which has no value until a spreadsheet runs it.
         value = formula if value is None else value
-        return "" if value is None else unescape(value) if isinstance(value, str) else str(value)
+        if isinstance(value, str):
+            return unescape(value)
+        return "" if value is None else str(value).removesuffix(" 00:00:00")
 
-    def values(sheet: Any) -> Iterator[Any]:
-        sheet.reset_dimensions()  # Some writers state them wrongly.
-        return sheet.values
+    def lines(*sheets: Any) -> Iterator[tuple[int, list[str]]]:
+        size = 0
+        for sheet in sheets:
+            sheet.reset_dimensions()  # Some writers state them wrongly.
+        for number, (values, formulas) in enumerate(zip(*(sheet.values for sheet in sheets), strict=True), 1):
+            check_size(size := size + 32 * len(values), name, whole=True)  # One far cell makes a row of blanks.
+            if any(cells := list(map(text, values, formulas))):
+                yield number, cells
 
-    grids = []
     try:
         with warnings.catch_warnings(action="ignore"):
             books = [openpyxl.load_workbook(stream, read_only=True, data_only=only) for only in (True, False)]
-            for pair in zip(*(book.worksheets for book in books), strict=True):
-                rows = enumerate((list(map(text, *both)) for both in zip(*map(values, pair), strict=True)), 1)
-                if pair[0].sheet_state == "visible":
-                    grids.append((pair[0].title, [(number, cells) for number, cells in rows if any(cells)]))
+            pairs = zip(*(book.worksheets for book in books), strict=True)
+            return [(pair[0].title, list(lines(*pair))) for pair in pairs if pair[0].sheet_state == "visible"]
+    except InputError:
+        raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise InputError(f"{name}: not a whole workbook ({first_line(error)}); save it again") from None
-    return grids
 
 
 def _under_header(lines: Iterable[tuple[str, list[str]]], kind: type[Cell]) -> Iterator[Row]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tiebreak.errors import InputError
+from tiebreak.records.io.cells import messages
 from tiebreak.records.io.columns import Columns, names_a_model
 from tiebreak.records.io.containers import SUFFIXES, read_rows, suffix_of
 from tiebreak.records.io.fragment import Fragment, comparable, whole_prompt
@@ -15,6 +16,7 @@ from tiebreak.records.io.logs import FORMATS, lm_eval
 from tiebreak.records.io.shapes import is_native, unwrapped
 
 DEEPEST_FOLDER = 3
+_EXPORTED = "it holds training data, as `export` writes it"
 
 
 class Source(NamedTuple):
@@ -40,12 +42,11 @@ def find(argument: str, columns: Columns, notes: list[str]) -> list[Source]:
 def _files(folder: Path, columns: Columns, notes: list[str], depth: int) -> list[Path]:
     """A folder's files, and those that lm-evaluation-harness put one level down. Failing any, its folders' files."""
     inside = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
-    files = []
-    for path in inside:
-        if path.is_file() and suffix_of(path.name) in SUFFIXES:
-            reason = _not_input(path, columns)
-            files += [] if reason else [path]
-            notes += [f"Left out {path}: {reason}."] if reason else []
+    reasons = {p: _not_input(p, columns) for p in inside if p.is_file() and suffix_of(p.name) in SUFFIXES}
+    if all(reasons.values()):  # Training data is the input where there is no other.
+        reasons = {path: None if reason == _EXPORTED else reason for path, reason in reasons.items()}
+    notes += [f"Left out {path}: {reason}." for path, reason in reasons.items() if reason]
+    files = [path for path, reason in reasons.items() if not reason]
     folders = [path for path in inside if path.is_dir() and depth < DEEPEST_FOLDER]
     if files:
         folders = [path for path in folders if any(lm_eval.SAMPLES.match(name) for name in os.listdir(path))]
@@ -58,6 +59,8 @@ def _not_input(path: Path, columns: Columns) -> str | None:
         rows = [row.data for row in islice(unwrapped(file, columns), 2)]
         if rows and is_pick(rows[0]):
             return "it holds picks"
+        if rows and messages(rows[0].get("prompt")) and messages(rows[0].get("completion", rows[0].get("chosen"))):
+            return _EXPORTED
         if len(rows) == 1 and suffix_of(path.name) == ".json":
             is_input = is_native(rows[0]) or any(form.matches(rows[0]) for form in FORMATS)
             return None if is_input or columns.name_a_question(set(rows[0]) - {"task"}) else "it holds no questions"

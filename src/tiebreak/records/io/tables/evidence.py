@@ -1,16 +1,18 @@
 """What the values of tables show: which rows answer one question, and which columns differ between them."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from tiebreak.errors import InputError
 from tiebreak.records.io.cells import identifier, is_label, is_missing, mostly, nested, text_of
 from tiebreak.records.io.columns import USUAL_NAMES, Columns, fold, named, names_a_model
 from tiebreak.records.io.fragment import comparable
 from tiebreak.records.io.rows import Row
 from tiebreak.records.record import MISSING_WORDS
 
+MOST_COLUMNS = 4096
 ENOUGH = 10
 """So many questions on which all models agree are no coincidence."""
 _OTHER_PROMPTS = ["text", "source_text", "src", "source", "sentence", "review", *USUAL_NAMES["context"]]
@@ -27,10 +29,14 @@ class Table:
     """The user gave `NAME=FILE`."""
     columns: Columns
     has_samples: bool = False
+    _values: dict[str, list[Any]] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(name for row in self.rows for name in row.data))
+        names = list(dict.fromkeys(name for row in self.rows for name in row.data))
+        if len(names) > MOST_COLUMNS:
+            raise InputError(f"{self.label}: has more than {MOST_COLUMNS:,} columns; write one row for each answer")
+        return names
 
     @cached_property
     def chosen(self) -> dict[str, str]:
@@ -42,7 +48,9 @@ class Table:
         return [self.chosen[role]] if role in self.chosen else named(free, USUAL_NAMES[role])
 
     def values(self, name: str) -> list[Any]:
-        return [value for row in self.rows if not is_missing(value := row.data.get(name))]
+        if name not in self._values:
+            self._values[name] = [value for row in self.rows if not is_missing(value := row.data.get(name))]
+        return self._values[name]
 
     def items(self, name: str) -> list[Any]:
         """The values of a column of labels or numbers, where a row with several answers has a list of them."""

@@ -1,8 +1,10 @@
 """Applies a table's layout to its rows."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +20,7 @@ from tiebreak.records.io.tables.preferences import qualities, split_conversation
 from tiebreak.records.io.tables.wide import PREFERRED
 from tiebreak.records.record import Candidate, Record, parse_label
 
+LONGEST_EXCEL_CELL = 32_767
 _FIELDS = {*Record.model_fields, *Candidate.model_fields}
 _TOTAL = re.compile(r"((grand )?totals?|sum|average|mean|overall|accuracy):?", re.I)
 _NESTED = {"tests", "tools", "response_format", "tool_calls", "scores", "options", "context"}
@@ -39,14 +42,22 @@ class TableReader:
         }
         self.spellings: dict[str, str] = {}
 
+    def _values(self, *roles: str) -> list[Any]:
+        pairs = (pair for part in (self.question, *self.answers.values()) for pair in part.items())
+        return [value for role, name in pairs if role.startswith(roles) for value in self.table.values(name)]
+
     @cached_property
     def decimal_comma(self) -> bool | None:
-        roles = [pair for roles in (self.question, *self.answers.values()) for pair in roles.items()]
-        names = [name for role, name in roles if role in ("gold", "quality") or role.startswith("score.")]
-        values = [value for name in names for value in self.table.values(name)]
-        if (known := cells.uses_decimal_comma(values)) is not None:
-            return known
-        return cells.uses_decimal_comma(v for role, name in roles if role == "text" for v in self.table.values(name))
+        for values in (self._values("gold", "quality", "score."), self._values("text")):
+            if (known := cells.uses_decimal_comma(values)) is not None:
+                return known
+        return None
+
+    @cached_property
+    def quoted(self) -> set[str]:
+        """What replies write with a comma, such as the list 1,2, is no spreadsheet's spelling of a number."""
+        texts = (value for value in self._values("text") if isinstance(value, str) and not cells.is_number(value))
+        return {found for text in texts for found in re.findall(r"(?<!\d)\d++,\d+", text)}
 
     @cached_property
     def lists(self) -> set[str]:
@@ -81,7 +92,7 @@ class TableReader:
         if not (gold := self.question.get("gold")) or not (options := self.question.get("options")):
             return False
         golds = [cells.text_of(cells.identifier(value)) for value in self.table.values(gold)]
-        replies = (value for roles in self.answers.values() for value in self.table.values(roles["text"]))
+        replies = self._values("text")
         are_places = "0" in golds and all(re.fullmatch(r"1?[0-9]", gold) for gold in golds)
         return (
             are_places
@@ -170,7 +181,7 @@ class TableReader:
         )
         for place, reply in enumerate(replies):
             candidate = {"lineage": self.table.lineage if self.is_ranked else side or self.table.lineage}
-            candidate |= self._reply(row.where, roles["text"], reply)
+            candidate |= self._reply(reply)
             for role, name in roles.items():
                 if role in ("text", "sample"):
                     continue
@@ -183,13 +194,13 @@ class TableReader:
             if not side or not cells.is_missing(reply) or {"correct", "quality", "tool_calls"} & set(candidate):
                 yield candidate
 
-    def _reply(self, where: str, name: str, reply: Any) -> dict[str, Any]:
+    def _reply(self, reply: Any) -> dict[str, Any]:
         if not isinstance(reply, dict):
-            return {"text": cells.text_of(self._as_number(reply))}
-        try:
+            is_cut = isinstance(reply, Cell) and len(reply) == LONGEST_EXCEL_CELL
+            return {"text": cells.text_of(self._as_number(reply))} | ({"finish_reason": "length"} if is_cut else {})
+        with suppress(LookupError, TypeError, AttributeError):
             return {key: value for key, value in reply_fields(reply).items() if value is not None}
-        except (LookupError, TypeError, AttributeError):
-            raise InputError(f"{where}: field {name} is an object with no content; give the answer as text") from None
+        return {"text": json.dumps(reply, ensure_ascii=False)}  # A structured output that was stored parsed.
 
     def _set(self, candidate: dict[str, Any], where: str, role: str, name: str, value: Any) -> None:
         role = "score.score" if role == "scores" and not isinstance(value, dict) else role
@@ -215,7 +226,7 @@ class TableReader:
 
     def _as_number(self, value: Any) -> Any:
         """An answer that a spreadsheet held as a number, and wrote with its own decimal sign."""
-        is_local = isinstance(value, LocalCell) and self.decimal_comma
+        is_local = isinstance(value, LocalCell) and self.decimal_comma and value.strip("-− ") not in self.quoted
         return cells.with_decimal_point(value) if is_local else value
 
     def _converted(self, where: str, role: str, name: str, value: Any) -> Any:
@@ -228,6 +239,8 @@ class TableReader:
                 return cells.number(value, self.decimal_comma)
         except ValueError as error:
             raise InputError(f"{where}: field {name}: {error}") from None
+        if role == "gold" and isinstance(value, dict) and "answer_start" in value:  # as SQuAD gives it
+            return value.get("text")
         if role == "id":
             return cells.identifier(value)
         if role == "prompt" and (chat := cells.messages(value)):

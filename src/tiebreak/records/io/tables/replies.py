@@ -81,8 +81,9 @@ def check_replies(layout: Layout) -> None:
     if "text" in table.chosen or evidence.differs(reply) is not False:
         return
     shared = sum(len(evidence.by_lineage(group)) > 1 for group in evidence.groups)
-    texts = [name for name in layout.free() if not names_a_fact(name) and not all(map(is_number, table.values(name)))]
-    rivals = [name for name in texts if evidence.differs(name)]
+    kinds = {False, all(map(is_number, table.values(reply)))}
+    alike = [name for name in layout.free() if all(map(is_number, table.values(name))) in kinds]
+    rivals = [name for name in alike if not names_a_fact(name) and evidence.differs(name)]
     is_gold = table.is_copy(reply, gold) if gold else fold(reply) in EITHER_ANSWER
     may_be_gold = not gold and fold(reply) in (*EITHER_ANSWER, *MAY_BE_GOLD)
     if shared and ((is_gold and (rivals or shared > 2)) or (may_be_gold and (rivals or shared >= ENOUGH))):

@@ -106,7 +106,7 @@ def _bare_columns(layout: Layout) -> None:
     if has_suffixes:
         sure = [name for name in sure if not any(fold(name).startswith(f"{fold(model)}_") for model in models)]
     peers = [*(replies or unsure), *([layout.roles["gold"]] if "gold" in layout.roles else [])]
-    unsure = [name for name in unsure if _is_like(layout, name, [peer for peer in peers if peer != name])]
+    unsure = [name for name in unsure if _is_like(layout, name, [peer for peer in peers if peer != name][:8])]
     if unsure and len(replies) > 1:
         listed = ",".join(name for name in table.names if name in (*replies, *unsure))
         problem = f"column {unsure[0]} could hold a model's replies, the gold answers or something else"
