@@ -51,7 +51,7 @@ class Learned(SignalSelector):
         own, suppliers = {signal.name: signal for signal in self.signals}, dict(self.suppliers)
         for signal in signals:
             if signal.name in own:
-                own[signal.name] = signal
+                signal.variant, own[signal.name] = own[signal.name].variant, signal
             elif "scores" in own and signal.name in own["scores"].columns:
                 suppliers[signal.name] = signal
             elif signal.name not in self.provenance.findings.kept:

@@ -25,6 +25,7 @@ class StoredSignal(BaseModel):
     """How such a one was named."""
     columns: list[str] | None = None
     files: int = 0
+    variant: str | None = None
 
 
 class StoredPlan(BaseModel):

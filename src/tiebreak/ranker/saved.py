@@ -56,7 +56,9 @@ def stored_files(selector: Learned) -> dict[str, bytes]:
 
 
 def _stored(signal: Signal) -> StoredSignal:
-    stored = StoredSignal(name=signal.name, version=signal.version, settings=None, files=len(signal.files()))
+    stored = StoredSignal(
+        name=signal.name, version=signal.version, settings=None, files=len(signal.files()), variant=signal.variant
+    )
     if signal.origin is None:
         return stored.model_copy(update={"settings": signal.settings()})
     return stored.model_copy(update={"origin": signal.origin, "columns": list(signal.columns)})
@@ -157,4 +159,5 @@ def _signal(stored: StoredSignal, named: Signal | None, files: Mapping[str, byte
         )
     if lost := [column for column in stored.columns or () if column not in signal.columns]:
         raise InputError(f"the signal {stored.name} no longer has the column {lost[0]}; restore it, or fit again")
+    signal.variant = stored.variant
     return signal

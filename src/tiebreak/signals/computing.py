@@ -10,7 +10,7 @@ from tiebreak.errors import InputError
 from tiebreak.models.cache import Cache
 from tiebreak.models.protocol import Failure
 from tiebreak.records.digest import digest
-from tiebreak.signals.signal import Block, ItemSignal, Signal, by_question
+from tiebreak.signals.signal import Block, CachingSignal, Signal
 
 
 def compute(
@@ -43,9 +43,8 @@ def _arrays(signal: Signal, questions: Sequence[Question], cache: Cache) -> list
         return []
     if signal.cost == "free":
         blocks = signal.compute(questions)
-    elif isinstance(signal, ItemSignal):
-        rows = cache.vectors(signal.fingerprint, signal.items(questions), signal.score, signal.model)
-        blocks = by_question(questions, rows)
+    elif isinstance(signal, CachingSignal):
+        blocks = signal.cached(questions, cache)
     else:
         blocks = _cached_questions(signal, questions, cache)
     if len(blocks) != len(questions):

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, Literal
 
 from tiebreak.answers.question import Question, Reply
+from tiebreak.models.cache import Cache
 from tiebreak.models.protocol import Failure, Model
 from tiebreak.records.digest import digest
 from tiebreak.usage import Usage
@@ -15,6 +16,8 @@ Block = Any
 (candidates, columns), (candidates, candidates, columns), or for terms an array of hashes for each candidate."""
 Level = Literal["candidate", "pair", "terms"]
 Cost = Literal["free", "model", "paid"]
+_RISKY_OPTIONS = ("key_env", "header_env", "base_url", "hub_kernels")
+"""A model's options that send a secret where the argument says, or run code from the hub."""
 
 
 class Signal(ABC):
@@ -36,6 +39,8 @@ class Signal(ABC):
     """Its first column is meant to be higher for better answers, so it can be used with no labels."""
     margin: float = 0.0
     """Used alone, how far a challenger's score must exceed the default's."""
+    is_coarse: bool = False
+    """Its scores often tie. Used alone, one of the challengers that tie above the default is then taken."""
     default_first: bool = False
     """Each question is handed over with its default candidate first, and the rest in an order of their own."""
     model: Model | None = None
@@ -43,6 +48,8 @@ class Signal(ABC):
     origin: str | None = None
     """Set if a saved selector may not build it unasked, as it runs the user's code or sends their key: the option
     that names it again."""
+    variant: str | None = None
+    """Which of its ways of working it has settled on. A fitted selector sets it again, and it may then use no other."""
 
     @abstractmethod
     def compute(self, questions: Sequence[Question]) -> Sequence[Block | Failure]:
@@ -73,10 +80,21 @@ class Signal(ABC):
         return 0 if self.cost == "free" else 1
 
 
-class ItemSignal(Signal):
-    """A model reads each candidate without sight of the others, so equal items are computed and cached once."""
+class CachingSignal(Signal):
+    """It caches parts of a question's work, where any other costly signal is cached a whole question at a time."""
 
     cost: Cost = "model"
+
+    @abstractmethod
+    def cached(self, questions: Sequence[Question], cache: Cache) -> Sequence[Block | Failure]: ...
+
+    def compute(self, questions: Sequence[Question]) -> Sequence[Block | Failure]:
+        return self.cached(questions, Cache(False))
+
+
+class ItemSignal(CachingSignal):
+    """A model reads each candidate without sight of the others, so equal items are computed and cached once."""
+
     calls_an_item = 1
 
     @abstractmethod
@@ -87,8 +105,8 @@ class ItemSignal(Signal):
     def score(self, items: list[Any]) -> Sequence[Any | Failure]:
         """A value for each column, for each item."""
 
-    def compute(self, questions: Sequence[Question]) -> list[Block | Failure]:
-        return by_question(questions, self.score(self.items(questions)))
+    def cached(self, questions: Sequence[Question], cache: Cache) -> list[Block | Failure]:
+        return by_question(questions, cache.vectors(self.fingerprint, self.items(questions), self.score, self.model))
 
     def items(self, questions: Sequence[Question]) -> list[Any]:
         return [self.item(question, reply) for question in questions for reply in question.replies]
@@ -106,7 +124,8 @@ def model_origin(option: str, model: object) -> str | None:
     """The `origin` of a signal that asks this model."""
     if not isinstance(model, str):
         return f"--{option} MODEL"
-    return f"--{option} {model}" if model.startswith("python:") or "key_env" in model else None
+    is_risky = model.startswith("python:") or any(word in model for word in _RISKY_OPTIONS)
+    return f"--{option} {model}" if is_risky else None
 
 
 def by_question(questions: Sequence[Question], rows: Sequence[Any | Failure]) -> list[Block | Failure]:
