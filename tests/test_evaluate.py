@@ -238,6 +238,7 @@ def test_preferences_are_reported_as_a_win_rate():
 def test_one_rated_question_gives_its_ratings_and_no_verdict():
     result = tiebreak.evaluate([row_of({"text": "Go away.", "quality": 2}, {"text": "Hello!", "quality": 9})])
     assert (result.method("a").accuracy, result.method("b").accuracy, result.verdict) == (2, 9, "unsure")
+    assert "too few questions for an interval" in result.sentence
 
 
 def test_without_labels_it_reports_what_can_be_known(tmp_path):

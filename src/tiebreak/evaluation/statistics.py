@@ -11,6 +11,7 @@ from pydantic import BaseModel
 RESAMPLES = 4000
 MOST_KINDS = 100
 """With more distinct differences than this, the normal approximation is as good as resampling, and far quicker."""
+FEWEST_FOR_INTERVAL = 10
 Z_95 = 1.96
 BINS = 10
 WORTHWHILE = 0.02
@@ -33,6 +34,13 @@ class Comparison(BaseModel):
     wins: float
     losses: float
     """The questions with a gain, and with a loss."""
+    prompts: int
+    """The different questions that it rests on."""
+
+    @property
+    def has_interval(self) -> bool:
+        """Resampling a handful of questions gives an interval that is far too narrow."""
+        return self.prompts >= FEWEST_FOR_INTERVAL
 
     @property
     def is_better(self) -> bool:
@@ -58,6 +66,7 @@ def compare(ours: ArrayLike, theirs: ArrayLike, groups: ArrayLike, weights: Arra
         broken=round((-differences).clip(min=0).sum(), 9),
         wins=counted[plain > 0].sum(),
         losses=counted[plain < 0].sum(),
+        prompts=len(totals),
     )
 
 

@@ -13,7 +13,7 @@ from tiebreak.learning.corpus import Corpus
 
 GAINS = (0.1, 0.05, 0.02)
 DECISIVE = 0.3
-"""The usual share of disagreements on which exactly one of a selector and the best lineage is right."""
+"""The assumed share of disagreements on which exactly one of a selector and the best lineage is right."""
 Z_POWER = 1.96 + 0.84
 """Standard errors that a gain must span for a 5% test to find it four times in five."""
 

@@ -75,7 +75,8 @@ def interval_scale(intervals: Sequence[Interval]) -> Scale:
 
 
 def _interval(units: Units, name: str, kind: str, detail: str, gain: Comparison, size: float | None = None) -> Interval:
-    ends = (units.scaled(total, size) for total in (gain.gain, gain.low, gain.high))
+    totals = (gain.gain, gain.low, gain.high) if gain.has_interval else (gain.gain,) * 3
+    ends = (units.scaled(total, size) for total in totals)
     return Interval(name, kind, units.interval(gain, size), detail, *ends)
 
 

@@ -23,9 +23,10 @@ def headline(result: Evaluation) -> str:
 def warnings(result: Evaluation) -> list[str]:
     """Whatever could make the verdict mislead."""
     found = in_headline(result.remarks)
-    if result.gain_vanishes and result.held_out_sources:
-        lead = Units.of(result).lead(result.held_out_sources)
-        found.insert(0, f"But the gain vanishes on a held-out source, at {lead}, so trust it only on these sources.")
+    if result.gain_vanishes and (held_out := result.held_out_sources):
+        fate = "vanishes" if held_out.gain < result.method("selector").against_best.gain / 4 else "is halved"
+        lead = Units.of(result).lead(held_out)
+        found.insert(0, f"But the gain {fate} on a held-out source, at {lead}, so trust it only on these sources.")
     return found
 
 

@@ -68,8 +68,9 @@ class Units:
 
     def interval(self, comparison: Comparison, questions: float | None = None) -> str:
         gain, low, high = (self.gain(total, questions) for total in (comparison.gain, comparison.low, comparison.high))
-        return f"{gain} [{low}, {high}]"
+        return f"{gain} [{low}, {high}]" if comparison.has_interval else f"{gain} [too few]"
 
     def lead(self, comparison: Comparison) -> str:
         gain, low, high = map(self.gain, (comparison.gain, comparison.low, comparison.high))
-        return f"{gain} {self.gain_name} (95% interval {low} to {high})"
+        interval = f"95% interval {low} to {high}" if comparison.has_interval else "too few questions for an interval"
+        return f"{gain} {self.gain_name} ({interval})"
