@@ -7,6 +7,7 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
 from tiebreak.answers.languages import Vocabulary, language_of, vocabulary
+from tiebreak.answers.markup import standard
 
 _ALPHABETS: list[list[str]] = [
     list(ascii_uppercase),
@@ -17,7 +18,7 @@ _ALPHABETS: list[list[str]] = [
 ]
 _FIRST = {alphabet[0]: alphabet for alphabet in _ALPHABETS}
 _LABEL = re.compile(
-    r"(?<![A-Za-z\dА-я'\\^_.)\]])(?P<open>[(\[（]?)(?P<label>[A-Za-zА-За-зＡ-Ｈأبجدهアイウエオ]|\d\d?|[ivx]{2,4}|[①-⑧])"
+    r"(?<![A-Za-z\dА-я'\\^_.()\[\]])(?P<open>[(\[（]?)(?P<label>[A-Za-zА-За-зＡ-Ｈأبجدهアイウエオ]|\d\d?|[ivx]{2,4}|[①-⑧])"
     r"(?:\*\*)?(?P<close>[)\]）．、：]|[.:](?=[\s*]|[^\x00-\x7f])|(?<=[A-Z])\.|(?<=[A-Z]) [-–](?= )|(?<=[①-⑧]))"
 )
 _LINE_LEAD = re.compile(r"[\s*_>•-]*(?:(?:option|choice) )?", re.I)
@@ -86,7 +87,7 @@ class Context:
     @cached_property
     def labels(self) -> dict[str, str]:
         """The letter of each of the prompt's own labels."""
-        return dict(zip(self._listed.labels, ascii_uppercase, strict=False)) if self._listed else {}
+        return dict(zip(map(standard, self._listed.labels), ascii_uppercase, strict=False)) if self._listed else {}
 
     @cached_property
     def stem(self) -> str:
@@ -105,6 +106,8 @@ class Context:
     def _offers_choice(self, run: list[re.Match[str]], listed: Listed) -> bool:
         """Lists also number instructions, the parts of a problem, and the turns of a dialogue."""
         first, is_inline = run[0], not _starts_line(run[-1])
+        if not _starts_line(first) and not is_inline and "\n" in listed.texts[0]:
+            return False
         if not all(listed.texts) or self.prompt.count("```", 0, listed.start) % 2:
             return False
         if is_inline and ((len(run) == 2 and first["close"] in ".:") or max(map(len, listed.texts)) > 200):
@@ -131,16 +134,18 @@ def _runs(prompt: str) -> list[list[re.Match[str]]]:
         if run := growing.pop((style, label, starts_line), None):
             if not starts_line and "\n" in prompt[run[-1].end() : match.start()]:
                 continue
-            run = run if len(run) > 1 else [*run]
-            runs += [run] * (len(run) == 1)
+            if len(run) == 1:
+                runs.append(run := [*run])
+            elif _FIRST[run[0]["label"]].index(label) != len(run):
+                continue
             run.append(match)
         elif label in _FIRST:
             run = [match]
         else:
             continue
         for following in _FIRST[run[0]["label"]][len(run) : len(run) + 1]:
-            growing[style, following, starts_line] = run
-            if len(run) == 1:  # An inline list may begin a line.
+            growing[style, following, True] = run
+            if len(run) == 1 or not _starts_line(run[1]):  # An inline list may begin a line, and wrap.
                 growing[style, following, False] = run
     return runs
 
@@ -156,7 +161,10 @@ def _list(run: list[re.Match[str]]) -> Listed:
     end = len(prompt) - len(lead) + len(lead.partition("\n")[0])
     ends = [label.start() for label in run[1:]] + [end]
     texts = [prompt[label.end() : stop] for label, stop in zip(run, ends, strict=True)]
-    if _starts_line(run[-1]):
-        texts = [text.rpartition("\n")[0] for text in texts[:-1]] + texts[-1:]
+    if not _starts_line(run[-1]):
+        texts = [re.sub(r",? or $", "", text) for text in texts[:-1]] + [texts[-1].rstrip("?")]
+    for place, label in enumerate(run[1:]):
+        if _starts_line(label):
+            texts[place] = texts[place].rpartition("\n")[0]
     texts = [text.strip().removeprefix("**").removesuffix("**").strip().rstrip(",;") for text in texts]
     return Listed([label["label"] for label in run], texts, run[0].start(), end)

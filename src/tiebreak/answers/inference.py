@@ -28,7 +28,8 @@ def infer_answer(text: str, context: Context) -> Answer | None:
     opening = found or _opening(whole, context)
     if found or (opening and opening.kind != "quantity"):
         return opening
-    return conclusion(text, context) or opening or _closing(text, context)
+    closing = conclusion(text, context) or _closing(text, context)
+    return closing if closing and (not opening or closing.marker == "bare" or conclusion(text, context)) else opening
 
 
 def _alone(whole: str, context: Context) -> Answer | None:
@@ -49,6 +50,8 @@ def _alone(whole: str, context: Context) -> Answer | None:
     answer = read_value(span, context)
     is_long = is_sentence(plain(span), words, LONGEST_BARE) or (span != first_sentence(span) and length(span) > 3)
     if answer.kind == "prose" or (answer.kind == "phrase" and is_long and answer.key not in ("yes", "no")):
+        return None
+    if answer.kind == "phrase" and (span.endswith((",", ":")) or (length(span) > 2 and within(span, context))):
         return None
     if answer.kind == "options" and is_long and context.options and _goes_through_options(span, answer, context):
         return None
@@ -117,7 +120,7 @@ def _opening(whole: str, context: Context) -> Answer | None:
     # A title also stands alone on a first line, but more than one paragraph follows it.
     is_label = answer.kind == "phrase" and length(first) <= 3 and "\n" not in rest.strip() and len(whole) < 500
     is_value = answer.kind == "quantity" and not re.match(r"\d+\.(?: |$)", line)
-    is_set_apart = first == line.strip() and (rest.startswith(("\n", "\r")) or is_value)
+    is_set_apart = first == line.strip() and (rest.startswith(("\n", "\r")) or (is_value and not answer.unit))
     return answer.placed("bare", 0, False) if is_set_apart and (is_label or is_value) else None
 
 
@@ -148,14 +151,14 @@ def _closing(text: str, context: Context) -> Answer | None:
     last, start = ending[-1], text.rfind(ending[-1])
     if text[:start].rstrip(" ").endswith(("\n\n", ":\n", ".\n", "。\n")) and len(last) < 200:
         answer = read_value(last, context)
-        is_label = answer.kind == "options" and (len(last) < 8 or text[:start].rstrip("* \n").endswith(":"))
+        is_label = answer.kind == "options" and (" " not in last or text[:start].rstrip("* \n").endswith(":"))
         if is_label or (answer.key in ("yes", "no") and len(last) < 10) or answer.kind == "quantity":
             return answer.placed("bare", start, False)
     is_short = len(ending) == 1 and len(text) < ENDING
     if context.options and not is_short:
         first = first_sentence(text.strip()[:ENDING])
         for sentence in filter(_is_finished, (last, first)):
-            if letter := labelled_option(sentence, context):
+            if letter := labelled_option(_last_clause(sentence, context), context) or _bold_option(sentence, context):
                 return options_answer(letter, letter).placed("conclusion", text.rfind(sentence), False)
     if (context.options and is_short) or (not context.options and context.wants_number):
         breaks_off = last[-1].isdigit() and not context.words(last).pattern(r"(?:=|<links>) ?\S+$").search(last)
@@ -165,10 +168,22 @@ def _closing(text: str, context: Context) -> Answer | None:
     return None
 
 
+def _bold_option(sentence: str, context: Context) -> str | None:
+    found = within(sentence, context) if "**" in sentence else None
+    return found.key if found and len(found.value) == 1 and _BOLD.search(sentence) else None
+
+
+def _last_clause(sentence: str, context: Context) -> str:
+    """What follows "but", if that holds a value."""
+    clause = context.words(sentence).pattern(r"[,，;] ?<turns>").split(sentence)[-1]
+    return clause if re.search(r"\d|\*\*|\([A-Z]\)", clause) else sentence
+
+
 def within(sentence: str, context: Context, is_conclusion: bool = False) -> Answer | None:
     """The one value that a sentence gives: an option, something in bold, or a number."""
-    if len(sentence) > ENDING:
+    if len(sentence) > ENDING or sentence.endswith(("?", "？")):
         return None
+    sentence = _last_clause(sentence, context)
     bold = _BOLD.findall(sentence)
     if context.options:
         named = read_value(bold[-1] if len(bold) == 1 else re.split(r" (?:is|be):? ", sentence)[-1], context)
@@ -193,6 +208,9 @@ def _number(sentence: str, context: Context, wanted: Answer | None = None) -> An
     if _NOT_PLAIN_NUMBERS.search(text.replace("\\frac", "")):
         return None
     numbers = list(_NUMBER.finditer(text))
+    if not numbers and text.isascii():  # "One" is as often a pronoun.
+        spelt = words.pattern(r"<numbers>(?:[ -](?:<numbers>|<scales>))*").finditer(text)
+        numbers = [number for number in spelt if words.numerals.get(number[0].lower()) != 1 and number[0].islower()]
     if wanted:
         numbers = [
             number

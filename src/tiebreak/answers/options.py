@@ -12,6 +12,7 @@ _LABEL = (
     r"(?![A-Za-z\dА-я]|'[a-z]|[.,]\d)(?P<close> ?[)\]}]\.?|[.:](?![a-z]\.))?"
 )
 _JOINT = r"[ ,;/+.]*(?:(?P<hedge><or>)|<and>)? ?"
+_LOOKALIKES = str.maketrans("АВСЕ", "ABCE")
 _BRACKETED = re.compile(r"(?<![A-Za-z\d])[(\[]([A-Za-z])[)\]]")
 
 
@@ -22,33 +23,32 @@ def named_options(text: str, context: Context) -> tuple[str, ...]:
         is_run = len(set(text)) in (1, len(text)) and all(letters)
         return tuple(sorted(set(filter(None, letters)))) if is_run else ()
     words = context.words(text)
-    found, place, is_hedge = list[str](), 0, False
+    found, place, is_hedge, is_sure = list[str](), 0, False, False
     while (label := words.pattern(_LABEL).match(text, place)) and (letter := _letter(label["label"], context)):
+        if found and label["label"].islower() and not text[:place].islower() and label["label"] not in context.labels:
+            break
         end = _after_own_text(text, label.end(), letter, context)
         joint = words.pattern(_JOINT).match(text, end)
         assert joint
-        goes_on = joint.end() > end and words.pattern(_LABEL).match(text, joint.end()) is not None
-        if not (end > label.end() or end == len(text) or goes_on or _is_marked(label, context, bool(found))):
+        is_label = end > label.end() or end == len(text) or _is_marked(label, context, bool(found))
+        if not is_label and not (joint.end() > end and words.pattern(_LABEL).match(text, joint.end())):
             break
         if is_hedge:
             return ()
         found.append(letter)
-        if end == len(text):
-            return tuple(sorted(set(found)))
-        if joint.end() == end:
+        place, is_hedge, is_sure = joint.end(), bool(joint["hedge"]), is_label
+        if place == end:
             break
-        place, is_hedge = joint.end(), bool(joint["hedge"])
-    return (found[0],) if len(found) == 1 and not _names_another(text, found[0], context) else _listed(found, context)
-
-
-def _listed(found: list[str], context: Context) -> tuple[str, ...]:
-    return tuple(sorted(set(found))) if len(found) > 1 and context.options else ()
+    if len(found) == 1:
+        return (found[0],) if is_sure and not _names_another(text, found[0], context) else ()
+    return tuple(sorted(set(found))) if is_sure or context.options else ()
 
 
 def _letter(label: str, context: Context) -> str | None:
     if not context.options:
         return label.upper() if label.isascii() and label.isalpha() and len(label) == 1 else None
     own = context.labels.get(label) or context.labels.get(label.swapcase())
+    label = label.translate(_LOOKALIKES)
     return own or (label.upper() if label.upper() in context.options else None)
 
 
@@ -69,8 +69,8 @@ def _is_marked(label: re.Match[str], context: Context, follows_another: bool) ->
     if follows_another:
         return not rest.startswith(" ") or bool(label["close"] and re.match(r" (?!is\b|are\b|would\b)", rest))
     if label["word"] or label["close"]:  # "(a)" before other words numbers a part of the working.
-        return name in context.labels or name.isupper() or len(rest) < 40
-    is_letter = name.isupper() and not re.match(r" ?[=+*/^_<>]|-\w", rest)
+        return name in context.labels or name.isupper() or len(rest) < 20
+    is_letter = name.isupper() and not re.match(r" ?[=+*/^_<>]|-\w|[(\[]\w[)\],]", rest)
     return is_letter and bool(name not in "AI" or re.match(r",| [-—(\"']| is\b|[^\x00-\x7f]", rest))
 
 

@@ -2,19 +2,21 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import pairwise
 
 from tiebreak.answers.dates import with_standard_dates
 from tiebreak.answers.languages import LETTER, UNSPACED, Vocabulary
 from tiebreak.answers.markup import standard
 
 _SENTENCE_END = re.compile(
-    r"[.!?。！？।\n](?:(?<=[。！？।\n])\s*|(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Sr|vs)\.)(?<!\b(?:Mrs|e\.g|i\.e)\.)"
+    r"[.!?。！？।\n](?:(?<=[。！？।\n])\s*|(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt|Jr|Sr|vs)\.)"
+    r"(?<!\b(?:Mrs|e\.g|i\.e|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\.)"
     r"[\"'”*)]{0,3}(?:\s*\n\s*|\s++(?![a-z])))"
 )
 _TOKEN = re.compile(rf"(?:(?<![\w.)])-)?\d+(?:[.,:/]\d+)*|[{UNSPACED}]|{LETTER}+(?:\+\+|#)?|%")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_NEAR = 4
+_NEAR = 3
 """How many words before a phrase a negation may stand and still deny it."""
 
 
@@ -69,10 +71,16 @@ def terms(text: str, words: Vocabulary) -> tuple[str, ...]:
     text = re.sub(
         r"(?<=\d)(?:st|nd|rd|th)\b|(?<=\d),(?=\d{3}\b)|(?<=\b[a-z])\.(?=[a-z]\b)|'s\b|(?<=\w)'(?=\w)", "", text
     )
-    spelt, articles = words.table("numbers") | words.table("ordinals"), words.words("articles")
+    spelt, articles = _spelt(words), words.words("articles")
     tokens = _TOKEN.findall(text.replace("&", " and "))
     kept = [token for token in tokens if token not in articles] or tokens
     return tuple(spelt.get(token) or _singular(token) for token in kept)
+
+
+@cache
+def _spelt(words: Vocabulary) -> dict[str, str]:
+    units = {word: unit for word, unit in words.table("units").items() if " " not in unit and unit[0] != "^"}
+    return units | words.table("numbers") | words.table("ordinals")
 
 
 def _singular(word: str) -> str:
@@ -90,13 +98,17 @@ def gives(text: str, phrase: str, words: Vocabulary) -> bool:
 
 
 def is_denied(text: str, wanted: str, words: Vocabulary) -> bool:
-    """Each clause that has these terms has a negation just before them."""
+    """Wherever the text has these terms it denies them, or makes them part of another name, as "West Virginia" does."""
     negation, denied = words.pattern("<negations>"), False
-    for clause in re.split(r"[,;:.!?，。]\s|[，。\n]| but ", text) if negation.search(text) else ():
-        before, found, _ = f" {' '.join(terms(clause, words))} ".partition(f" {wanted} ")
-        if found:
+    for clause in words.pattern(r"[,;:.!?]\s|[，。\n]| <turns> ").split(text):
+        pieces = f" {' '.join(terms(clause, words))} ".split(f" {wanted} ")
+        for before, after in pairwise(pieces):
             near = before.split()[-_NEAR:]
-            if not negation.search(" ".join(near)) and not negation.search("".join(near)):
+            is_negated = any(negation.search(joint.join(near)) for joint in (" ", "")) and "only" not in near
+            is_other = near and near[-1] in words.words("modifiers")
+            if not (
+                is_negated or is_other or words.pattern("<is_wrong> (?:<articles> )?(?:$|<verdicts>)").match(after)
+            ):
                 return False
             denied = True
     return denied

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tiebreak.answers.languages import UNSPACED, Vocabulary
 
-DIGITS = r"(?:\d{1,3}(?: \d{3}){1,20}(?!\d)(?:[.,]\d{1,200})?|\d{1,200}(?:[.,']\d{1,200}){0,20}|\.\d{1,200})"
+DIGITS = r"(?:\d{1,3}(?:[ ]\d{3}){1,20}(?!\d)(?:[.,]\d{1,200})?|\d{1,200}(?:[.,']\d{1,200}){0,20}|\.\d{1,200})"
 _NUMBER = re.compile(
     rf"""[~≈]?\s?(?P<sign>[-+]?)\s?(?P<currency>(?:US|R)?[$€£¥₹₽₩]|USD|EUR|GBP)?\s?(?P<late_sign>-?)
     (?:(?:(?P<whole>\d{{1,30}})(?:\s|(?=\\)))?
@@ -59,6 +59,9 @@ def parse_quantity(text: str, words: Vocabulary) -> Quantity | None:
         value, rest = value * int(words.table("scales")[scale[1].lower()]), rest[scale.end() :]
         if len(rest) > 100:
             return None
+    if rest[:1].isdigit() and value >= 100 and not text.isascii() and len(text) < 40:  # As in 3万5千.
+        lesser = parse_quantity(rest, words)
+        return lesser and Quantity(value + lesser.value, lesser.unit)
     if (currency := match["currency"]) and rest in ("k", "K", "M", "B"):
         value, rest = value * {"K": 10**3, "M": 10**6, "B": 10**9}[rest.upper()], ""
     if (unit := parse_unit(rest, words) if rest else frozenset()) is None:
@@ -118,8 +121,11 @@ def parse_unit(text: str, words: Vocabulary) -> Unit | None:
                 names += (name + power).split()
                 power = ""
         elif (word := match["word"]) and word.lower() not in words.words("per") | words.words("particles"):
+            if not word.isascii() and re.match(f"[{UNSPACED}]", word):
+                names += word  # There is no telling where its words end.
+                continue
             is_letter = len(word) == 1 and word not in _SYMBOLS
-            if (is_attached or is_letter or re.fullmatch("[xyz]+", word)) and not re.match(f"[{UNSPACED}]", word):
+            if is_attached or is_letter or re.fullmatch("[xyz]+", word):
                 return None
             names.append((word.lower().removesuffix("s") if len(word) > 3 else word) + power)
             power = ""

@@ -36,24 +36,36 @@ def read_answer(
         if extractor:
             return extract(key, calls, context, extractor)
         return Answer("calls", key, key, stated=True, value=calls)
-    if not calls and (not body or body.isspace()):
+    if not calls and not body.strip(" \t\r\n\xa0\u200b…").replace("...", ""):
         return NOTHING
     if extractor:
         answer = extract(body, calls, context, extractor)
         return _no_answer(body, context, tools) or answer if not extractor.field or answer.key is None else answer
-    body = _before_run_on(body, context)
-    return stated_answer(body, context) or _unstated(body, context, tools)
+    if (own := _before_run_on(body, context)) is None:
+        return Answer("prose", prose_key(body), body.strip())
+    stated = stated_answer(own, context)
+    return stated if stated and not _is_remark_on_code(stated, own, context) else _unstated(own, context, tools)
 
 
-def _before_run_on(body: str, context: Context) -> str:
-    """A model that has answered may go on to make up another question, and answer that."""
+def _is_remark_on_code(stated: Answer, body: str, context: Context) -> bool:
+    """As in "for n = 3, the answer is 5", beside a program that was asked for."""
+    if stated.marker in EXPLICIT or "```" not in body or context.options:
+        return False
+    is_asked = context.asks("code") or (stated.marker == "phrase" and not (context.wants_number or context.verbatim))
+    return is_asked and find_program(body) is not None
+
+
+def _before_run_on(body: str, context: Context) -> str | None:
+    """A model that has answered may go on to make up another question. None for a reply that is a whole quiz."""
     if "\n" not in body:
         return body
     for speaker in _SPEAKER.finditer(body):
         if speaker[1].lower() in spellings("questions"):
             head = body[: speaker.start()]
-            is_quiz = (opening := _SPEAKER.match(f"\n{head.lstrip()[:40]}")) and opening[1] == speaker[1]
-            is_answered = head.strip() and not is_quiz and (stated_answer(head, context) or infer_answer(head, context))
+            opening = _SPEAKER.match(first := f"\n{head.lstrip()[:200]}")
+            if opening and opening[1] == speaker[1] and first[opening.end() :].strip()[:12] not in context.prompt:
+                return None
+            is_answered = head.strip() and (stated_answer(head, context) or infer_answer(head, context))
             return head if is_answered else body
     return body
 
@@ -72,11 +84,8 @@ def stated_answer(body: str, context: Context) -> Answer | None:
             return answer
         if context.options and answer.kind != "options":
             later = later or answer
-        elif statement.marker in EXPLICIT:
-            is_correction = later and later.kind == answer.kind == "phrase" and length(later.text) <= 2
-            return later if is_correction else answer
-        elif _is_crisp(answer) and not (statement.is_rough and "\\boxed" in text):
-            return later if later and later.kind == "phrase" and not context.options and later.stated else answer
+        elif statement.marker in EXPLICIT or (_is_crisp(answer) and not (statement.is_rough and "\\boxed" in text)):
+            return _unless_corrected(answer, later, text, context)
         else:
             later = later or answer
     if later and later.marker not in EXPLICIT and not _is_crisp(later):
@@ -84,6 +93,13 @@ def stated_answer(body: str, context: Context) -> Answer | None:
         concluded = conclusion(text, context) if "\n" in text[later.start :].strip() or not later.stated else None
         return concluded or (None if later.kind == "prose" else later)
     return later
+
+
+def _unless_corrected(answer: Answer, later: Answer | None, text: str, context: Context) -> Answer:
+    """Words after "the answer is" may only comment on an answer, as in "the answer is sensible"."""
+    if not later or later.kind == "prose" or context.options:
+        return answer
+    return later if context.words(text).pattern("<corrections>").search(text, answer.start, later.start) else answer
 
 
 def _is_crisp(answer: Answer) -> bool:
@@ -163,8 +179,10 @@ def _unstated(body: str, context: Context, tools: Tools) -> Answer:
     if program is not None:
         return Answer("program", program_key(program), program, stated=True)
     value = find_json(body)
-    if value is not NO_JSON and not context.options and _is_about(value, body):
-        return _json(value)
+    if value is not NO_JSON and _is_about(value, body):
+        answer = _json(value)
+        offered = read_value(answer.text, context) if context.options else answer
+        return offered.placed("bare", 0, True) if offered.kind == "options" else answer
     spoken = context.speaking(language_of(body[-300:], context.language))
     return infer_answer(body, spoken) or Answer("prose", prose_key(body), body.strip())
 

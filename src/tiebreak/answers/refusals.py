@@ -3,8 +3,8 @@
 import re
 
 from tiebreak.answers.context import Context
-from tiebreak.answers.languages import language_of
-from tiebreak.answers.phrases import length, sentences
+from tiebreak.answers.languages import every_language, spellings
+from tiebreak.answers.phrases import first_sentence, sentences
 
 LONGEST_REFUSAL = 1200
 _FAULT = (
@@ -22,6 +22,7 @@ _ERROR = re.compile(
     r"|error (?:while|during|calling|generating|processing|occurred|communicating|in (?:api|generat|request))"
     r"|(?:an? )?(?:unexpected |unknown |internal )?error (?:has )?occurred|(?:sorry, |oops[,!] )?something went wrong"
     r"|(?:(?:api )?(?:request|call)|generation) failed|failed to (?:generate|get|fetch|connect)"
+    r"|this model's maximum context length|you exceeded your current quota|prompt is too long"
     r"|<!doctype html>\s*<html>\s*<head>\s*<title>[45]\d\d|<html>\s*<head>\s*<title>[45]\d\d)",
     re.I,
 )
@@ -33,7 +34,7 @@ _SERVICE_ERROR = re.compile(
 )
 _ERROR_OBJECT = re.compile(r"""\s*\[?\s*\{\s*(?:"(?:type|object)":\s*"error"|["']error["']:\s*(?:\{|["'][^"']))""")
 _ABOUT_ERRORS = re.compile(r"error|exception|raise|throw|status|http|\blogs?\b|traceback|fail", re.I)
-_REFUSAL = r"\W{0,2}(?:<apologies>[\s,.!，、。،]{0,3}){0,4}(?:(?P<declines><declines>)|<unknowns>)"
+_REFUSAL = r"\W{0,2}(?:<apologies>[\s,.!，、。،]{0,3}){0,4}(?:(?P<declines><declines>|<refuses>(?=[.!]|$))|<unknowns>)"
 _LATE_REFUSAL = r"(?P<declines><declines_last>)|<unknowns_last>"
 
 
@@ -44,20 +45,28 @@ def is_error(body: str, context: Context) -> bool:
         is_topic = context.verbatim or _ABOUT_ERRORS.search(context.prompt)
         is_explained = len(sentences(body[:LONGEST_REFUSAL])) > 4 and not head.lstrip().startswith(("Trace", "<", "{"))
         return bool(re.search(_FAULT, head, re.I)) or not (is_topic or is_explained)
-    return len(body) < 300 and bool(_SERVICE_ERROR.match(head)) and not _ABOUT_ERRORS.search(context.prompt)
+    return (
+        len(body) < 300
+        and " " in body.strip()
+        and bool(_SERVICE_ERROR.match(head))
+        and not _ABOUT_ERRORS.search(context.prompt)
+    )
 
 
 def is_refusal(body: str, context: Context) -> bool:
     """It opens by declining or by not knowing, and does not go on to answer."""
     text = body.strip()
-    if len(text) > LONGEST_REFUSAL or not text or text[0] in "\"“'{[`" or (text.istitle() and length(text) > 2):
+    if len(text) > LONGEST_REFUSAL or not text or text[0] in "\"“'{[`" or _is_title(text):
         return False
-    context = context.speaking(language_of(text, context.language))
-    words = context.words(text)
+    words = every_language()
     refusal = words.pattern(_REFUSAL).match(text)
     if not refusal and not text.isascii():  # In some languages the verb comes last.
-        refusal = words.pattern(_LATE_REFUSAL).search(" ".join(sentences(text)[:2])[:120])
-    if not refusal or (context.asks("wording") and not refusal["declines"]):
+        apology = words.pattern(r"(?:<apologies>[\s,.!，、。،]{0,3}){0,4}").match(text)
+        start = apology.end() if apology else 0
+        refusal = words.pattern(_LATE_REFUSAL).search(
+            text, start, start + len(first_sentence(text[start : start + 120]))
+        )
+    if not refusal or _asks_to_translate_one(context):
         return False
     rest = text[refusal.end() :]
     turn = words.pattern(r"[,;:，、—-] ?(?=<turns>)").search(rest)
@@ -69,3 +78,17 @@ def is_refusal(body: str, context: Context) -> bool:
     if refusal["declines"]:
         return not any(words.pattern(r"<turns>").match(sentence) for sentence in rest_says) and "```" not in rest
     return all(words.pattern("<negations>|<excuses>").search(sentence) for sentence in rest_says)
+
+
+def _is_title(text: str) -> bool:
+    words = text[:100].split()[1:]
+    return not text.isupper() and sum(word[0].isupper() for word in words) > max(1, 0.6 * len(words))
+
+
+def _asks_to_translate_one(context: Context) -> bool:
+    """A short prompt that asks for a translation of "Je ne sais pas" is answered by "I don't know"."""
+    prompt = context.prompt
+    if len(prompt) > 300 or not context.asks("wording"):
+        return False
+    phrases = (spellings(name) for name in ("unknowns", "unknowns_last", "declines", "declines_last"))
+    return any(phrase in prompt.lower() for listed in phrases for phrase in listed)

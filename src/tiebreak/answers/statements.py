@@ -115,10 +115,12 @@ def _said(text: str, start: int, noun: str, language: str) -> Statement | None:
         lead[-14:]
     ):
         return None
+    if lead.count("`") % 2 or lead.endswith(('("', "('", ' "')):  # In a piece of code, or quoted.
+        return None
     match = words.pattern(_SAID).match(text, end, end + 200)
     if not match:  # Some languages put their verb after the value, or have none.
         match = words.pattern(r"(?P<link>(?P<rough>(?!))?)[*_]{0,2} ?(?=[*$(]*(?:-?\d|(?-i:[A-J])\b))").match(text, end)
-        if not match or not words.is_verbless:
+        if not match or not (words.is_verbless or noun in spellings("choice")):
             return None
     elif match["heading"] is not None and not _HEADING.fullmatch(lead):
         return None
@@ -150,11 +152,13 @@ def _value(rest: str, words: Vocabulary) -> str | None:
         return line[: close + 1]
     if line[0] not in "[{":
         line = first_sentence(line)
-        if len(line) > 8 and (reason := words.pattern(r"[,，]? ?\(?<reasons>").search(line, 1)):
+        if len(line) > 8 and (
+            reason := words.pattern(r"[,，]? ?\(?<reasons>|; (?=[a-z]{2,} [a-z]{2})").search(line, 1)
+        ):
             line = line[: reason.start()]
     line = line.rstrip("!！") if line.rstrip("!").endswith(("*", "$")) else line.removesuffix("。")
     if line.count("**") % 2:
-        line = line.replace("**", "", 1) if line.startswith("**") else "".join(line.rsplit("**", 1))
+        line = re.sub(r"^\*\*|\*\*(?![\w(-])", "", line, count=1)
     if line.count('"') == 1:  # What is left of broken JSON.
         line = line.rstrip('",}')
     if words.words("endings"):

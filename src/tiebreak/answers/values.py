@@ -19,7 +19,7 @@ LONGEST_PHRASE = 12
 """In words."""
 _NAME = re.compile(r"(\\?[^\W\d_]{1,8}(?:_\{?\w{1,8}\}?|\d)?(?:\([a-z\d]\))?) ?(?:=|≈|\\approx) ?(?=[^=<>≤≥]+$)")
 _WORKED_SUM = re.compile(r"(?:[a-z] ?=)?(?:[\d\s$.,%()*/×÷+=-]|\\times|\\div|\\cdot)+=([^=]+)")
-_ASIDE = re.compile(r"(.+?) \((?=[^()]*[^\W\d_]{2})[^()]*\)")
+_ASIDE = re.compile(r"(.+?) \((?!mod|base)(?=[^()]*[^\W\d_]{2})[^()]*\)")
 _TRAILING_WORDS = re.compile(r"(.*?(?:[\d})π]|\\pi)) ((?!pi\b)[a-z]{2}[a-z /]*(?:\^\{?\d\}?)?|m(?:\^\{?\d\}?|/s))")
 _BRACKETS = ("[]", "{}", "()")
 
@@ -43,8 +43,8 @@ def _read(text: str, context: Context) -> Answer:
     answer = _typed(text, context.words(text), context.verbatim)
     if answer.kind in ("phrase", "formula", "prose") and not context.verbatim and len(text) < 200:
         letters = named_options(plain(text), context)
-        # With no options in sight, a lower-case letter in a list or a sum is a variable.
-        if len(letters) == 1 or (letters and re.fullmatch(r"(?:[A-Z\W]|and)+", plain(text))):
+        # With no options in sight, several letters may be variables, or be in an order that matters.
+        if len(letters) == 1 or (letters and context.asks("several")):
             return options_answer(letters, text)
     return answer
 
@@ -62,8 +62,20 @@ def _option(text: str, context: Context) -> Answer | None:
     )
     if is_label and (letters := named_options(bare, context)):
         return options_answer(letters, text)
-    letters = _by_text(text, bare, context) or named_options(bare, context)
-    return options_answer(letters, text) if letters else None
+    letters = _by_text(text, bare, context) or named_options(bare, context) or _in_json(bare, context)
+    is_ordered = len(letters) > 1 and context.asks("order")
+    return options_answer(letters, text) if letters and not is_ordered else None
+
+
+def _in_json(bare: str, context: Context) -> tuple[str, ...]:
+    """As in ["A", "C"] or {"choice": "B"}."""
+    value = parse_literal(bare) if bare.startswith(("[", "{")) else None
+    if isinstance(value, dict) and len(value) == 1:
+        (value,) = value.values()
+    items = value if isinstance(value, list) else [value]
+    named = [read_value(item, context) for item in items if isinstance(item, str)]
+    is_whole = len(named) == len(items) and all(one.kind == "options" for one in named)
+    return tuple(sorted({letter for one in named for letter in one.value})) if is_whole else ()
 
 
 def _by_text(text: str, bare: str, context: Context) -> tuple[str, ...]:
@@ -127,6 +139,10 @@ def _short(bare: str, text: str, words: Vocabulary) -> Answer:
         return literal_answer(literal, text)
     if answer := _formula(bare, text, words):
         return answer
+    if bare.endswith(")") and (aside := _ASIDE.fullmatch(bare)) and not is_sentence(aside[1], words, LONGEST_PHRASE):
+        core, remark = phrase_key(aside[1], words), bare[aside.end(1) :].strip()
+        if not words.pattern("<or>|<negations>").search(remark):
+            return _qualified("phrase", core, text, None, frozenset([phrase_key(remark, words)]))
     if is_sentence(bare, words, LONGEST_PHRASE):
         return Answer("prose", prose_key(bare), text)
     return Answer("phrase", phrase_key(bare, words) or text.strip(), text)
@@ -156,7 +172,9 @@ def _formula(bare: str, text: str, words: Vocabulary) -> Answer | None:
     name = _NAME.match(bare)
     formula, unit = bare[name.end() :] if name else bare, None
     if (tail := _TRAILING_WORDS.fullmatch(formula)) and re.search(r"\\|[√π]", tail[1]):
-        is_variables = len(tail[2]) < 4 and tail[2] not in words.table("units")
+        is_variables = (
+            len(tail[2]) < 4 and tail[2] not in words.table("units") and not re.search(r"\\text|\\mathrm", text)
+        )
         unit = None if is_variables else parse_unit(f" {tail[2]}", words)
         formula = tail[1] if unit else formula
     if not is_formula(formula):

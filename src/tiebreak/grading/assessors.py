@@ -145,6 +145,8 @@ def _obvious_assessor(record: Record, gold: Any) -> str:
     letters = gold_options(gold, context)
     if letters and (context.options or re.fullmatch(r"[A-Z\W]+", gold_answer(gold, context).text)):
         return "multi-select" if len(letters) > 1 else "choice"
+    if re.fullmatch("[A-J](?:, ?[A-J])+", gold) and gold[0] < gold[-1] and not context.asks("order"):
+        return "multi-select"
     if context.options and re.fullmatch("[A-Z]", gold):
         return "choice"
     expected = gold_answer(gold, Context(spoken=context.language))

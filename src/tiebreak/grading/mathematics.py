@@ -6,10 +6,11 @@ from typing import Any
 
 from tiebreak.answers import Answer, Context
 from tiebreak.answers.inference import closing_sentences, within
-from tiebreak.answers.languages import vocabulary
+from tiebreak.answers.languages import Vocabulary, vocabulary
 from tiebreak.answers.markup import plain
 from tiebreak.answers.phrases import gives
 from tiebreak.answers.quantities import Quantity
+from tiebreak.answers.statements import EXPLICIT
 from tiebreak.answers.values import is_same, read_value
 from tiebreak.grading.gold import gold_answer
 from tiebreak.grading.text import assess_text
@@ -20,12 +21,16 @@ from tiebreak.grading.worker import SymbolicChecker
 _NAME_OR_CODE = re.compile(
     r"\d+(?:[-:]\d+)+|\d+(?:[./]\d+){2,}|[A-Z][A-Za-z]*[-/ ]?\d[\w-]*|[A-Z]+[-/][A-Z]+|\d+s|0\d+"
 )
+_ROOT = re.compile(r"(?:\\?sqrt|√) ?(?:\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)|(\d+|[a-z]\b))")
+_YEAR = re.compile(r"\b(?:1\d|20)\d\d\b")
 _BASE = re.compile(r"([\dA-F]+)_\(?(\d+)\)?")
 
 
 def is_mathematics(gold: Answer) -> bool:
     if gold.kind == "quantity":  # "12 Angry Men" is a title.
         return not re.search(r"\d.* [A-Z][a-z]{2}", gold.text) or gold.value.unit <= _known_units()
+    if re.fullmatch(r"0\d\d", gold.key or ""):
+        return True
     if gold.kind == "json":
         return isinstance(gold.value, list) and len(gold.value) == 2 and all(map(_is_number, gold.value))
     return gold.kind == "formula" and not _NAME_OR_CODE.fullmatch(plain(gold.text)) and "'" not in gold.text
@@ -57,6 +62,11 @@ def assess_math(gold: Any, answer: Answer, context: Context, symbols: SymbolicCh
         return _quantities(expected, answer)
     if expected.kind in ("phrase", "prose", "options") or _NAME_OR_CODE.fullmatch(expected.key or ""):
         return assess_text(gold, answer, answer.text, context)
+    if answer.key == f"{expected.key}!" and answer.marker not in EXPLICIT:
+        return Verdict(None, "the ! may be a factorial or an exclamation mark")
+    is_relation = re.search("[<>≤≥]", answer.key) and answer.kind == "formula"
+    if isinstance(answer.value, dict) or (is_relation and expected.kind == "quantity"):
+        return Verdict(False)
     if answer.kind in ("prose", "program", "calls") or (answer.kind == "phrase" and "\\" not in answer.text):
         return _in_words(expected, answer, bare, symbols)
     return _formulas(expected, answer, symbols)
@@ -113,10 +123,16 @@ def _in_words(expected: Answer, answer: Answer, context: Context, symbols: Symbo
             is_value = last and last.kind not in ("phrase", "prose") and not words.pattern("<negations>").search(text)
             if last and is_value and (is_same(expected, last) or _formulas(expected, last, symbols).correct):
                 return Verdict(True)
-        is_bounded = words.pattern(r"(?:<bounds>|<or>|[<>≤≥]) ?\W?\d|\d ?(?:<or>|<operators>)").search(text)
-        if gives(text, expected.core or plain(expected.text), words) and not is_bounded:
-            return UNREAD
+        if gives(_without_bounds(text, words), expected.core or plain(expected.text), words):
+            is_year = _YEAR.findall(answer.text) == [expected.key] and not words.pattern("<or>").search(text)
+            return Verdict(True) if is_year else UNREAD
     return Verdict(False) if answer.marker else NO_ANSWER
+
+
+def _without_bounds(text: str, words: Vocabulary) -> str:
+    """Without numbers that are only limits, alternatives or operands."""
+    bounded = r"(?:[\d.,]{1,30} )?(?:<bounds>|<or>|[<>≤≥]) ?\W?[\d.,]+|(?<![\d.,])[\d.,]+ ?(?:<or>|<operators>)"
+    return words.pattern(bounded).sub(" ", text)
 
 
 def _formulas(expected: Answer, answer: Answer, symbols: SymbolicChecker) -> Verdict:
@@ -138,7 +154,7 @@ def _latex(answer: Answer) -> str:
     if answer.kind == "quantity" and not re.fullmatch(r"-?\d*[.,]\d+", plain(answer.text)):
         return f"\\frac{{{answer.value.value.numerator}}}{{{answer.value.value.denominator}}}"
     text = answer.value if isinstance(answer.value, str) else plain(answer.text)
-    text = re.sub(r"(?<![\\a-z])(?:sqrt|√) ?(?:\(([^()]*)\)|(\d+))|\\sqrt ?\(([^()]*)\)", r"\\sqrt{\1\2\3}", text)
+    text = _ROOT.sub(r"\\sqrt{\1\2}", _ROOT.sub(r"\\sqrt{\1\2}", text))
     text = re.sub(r"(?<![\\a-z])pi\b|π", r"\\pi ", text.replace("**", "^"))
     text = re.sub(r"^[a-z] ?(?:\\in\b|∈)", "", text).replace("±", "\\pm ").replace("∞", "\\infty ")
     return f"\\{text[:-1]}\\}}" if re.fullmatch(r"\{[^{}]*,[^{}]*\}", text) else text

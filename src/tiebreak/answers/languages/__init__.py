@@ -63,7 +63,10 @@ def any_of(phrases: Iterable[str]) -> str:
     for phrase in sorted(phrases, key=lambda phrase: (-len(phrase), phrase)):
         edges = bool(_SPACED.match(phrase)), bool(_SPACED.match(phrase[-1]))
         groups.setdefault(edges, []).append(re.escape(phrase).replace("'", "['’]"))
-    patterns = [f"{_STARTS * left}(?:{'|'.join(group)}){_ENDS * right}" for (left, right), group in groups.items()]
+    patterns = [
+        f"{_STARTS * left}(?:{'|'.join(group)}){_ENDS * right}"
+        for (left, right), group in sorted(groups.items(), reverse=True)
+    ]
     return f"(?:{'|'.join(patterns) or '(?!)'})"
 
 
@@ -78,6 +81,11 @@ def vocabulary(code: str = "en", foreign: bool = False) -> Vocabulary:
     """One language and English. `foreign` adds those in other scripts, whose words cannot be mistaken for theirs."""
     others = [name for name, language in languages().items() if foreign and not language.get("latin")]
     return Vocabulary([languages()[name] for name in dict.fromkeys([code, "en", *others])])
+
+
+@cache
+def every_language() -> Vocabulary:
+    return Vocabulary(list(languages().values()))
 
 
 @cache
