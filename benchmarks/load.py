@@ -1,4 +1,5 @@
-"""A bounded load test on loopback: what the server adds for one client, then 64 clients while a lineage dies.
+"""A bounded load test on loopback: what the server adds for one client, alone and beside a large row, then 64 clients
+while a lineage dies.
 
 usage: python benchmarks/load.py
 """
@@ -6,6 +7,7 @@ usage: python benchmarks/load.py
 import asyncio
 import json
 import multiprocessing
+import os
 import re
 import socket
 import statistics
@@ -17,6 +19,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from itertools import cycle, takewhile
+from math import nan
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -42,6 +46,9 @@ def replay(listener, replies):
     async def handle(reader, writer):
         while head := await reader.read(1):
             head += await reader.readuntil(b"\r\n\r\n")
+            if head.startswith(b"GET"):
+                writer.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+                continue
             request = json.loads(await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1])))
             choice = {
                 "message": {"role": "assistant", "content": replies[request["messages"][0]["content"]]},
@@ -71,6 +78,20 @@ def ask(url, prompts):
             yield response.status, time.perf_counter() - start
 
 
+def select_large_row(url, rows):
+    """The most candidates that a row may have, of about 10 kB each."""
+    texts = [candidate.text for row in rows for candidate in row.candidates]
+    long = [f"{(texts[n % len(texts)] * 10_000)[:10_000]}\nThe answer is {n}." for n in range(1024)]
+    with closing(HTTPConnection(urlsplit(url).netloc, timeout=200)) as connection:
+        connection.request("POST", "/v1/select", json.dumps({"prompt": "?", "candidates": long}).encode())
+        assert connection.getresponse().status == 200
+
+
+def cpu_seconds(process):
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def megabytes(process):
     return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) >> 10
 
@@ -94,6 +115,15 @@ def main(selector):
         )
         print(f"One client, {len(urls)} lineages: the server adds {1000 * (served - direct):.1f} ms at the median.")
 
+        with ThreadPoolExecutor(1) as pool:
+            large = pool.submit(select_large_row, url, rows)
+            waits = [seconds for _, seconds in takewhile(lambda _: not large.done(), ask(url, cycle(prompts)))]
+            large.result()
+        print(
+            f"Beside a 10 MB row, {len(waits)} requests took {1000 * statistics.median(waits or [nan]):.0f} ms at the "
+            f"median, and {1000 * max(waits or [nan]):.0f} ms at most."
+        )
+
         statuses, memory = [], {}
 
         def client(number):
@@ -103,12 +133,13 @@ def main(selector):
                 if len(statuses) >= REQUESTS // 2:
                     lineages[0].kill()
 
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), cpu_seconds(server)
         with ThreadPoolExecutor(CLIENTS) as pool:
             list(pool.map(client, range(CLIENTS)))
         print(
             f"{CLIENTS} clients, one lineage killed midway: {dict(Counter(statuses))} at "
-            f"{REQUESTS / (time.perf_counter() - start):.0f} a second."
+            f"{REQUESTS / (time.perf_counter() - start):.0f} a second, and "
+            f"{1000 * (cpu_seconds(server) - cpu) / REQUESTS:.1f} ms of the server's CPU each."
         )
         print(f"Megabytes after each thousand requests: {memory}")
 

@@ -15,6 +15,7 @@ from tiebreak.models import open_model
 from tiebreak.models.cache import Cache
 from tiebreak.models.protocol import Failure, NoLogOdds
 from tiebreak.models.remote import names
+from tiebreak.models.spec import needs_trust
 
 HELLO = [{"role": "user", "content": "Hello"}]
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
@@ -235,6 +236,7 @@ def test_ollamas_thinking(upstream):
         ((404, {"error": "model 'x' not found"}), "error", "status 404: model 'x' not found"),
         ((429, [{"error": {"code": 429, "message": "Quota: maximum 9 tokens"}}]), "error", "Quota"),
         ((504, {"error": {"message": "the upstream took too long"}}), "error", "status 504"),
+        ((200, "<html>Sign in"), "error", "not JSON: <html>Sign in"),
         ((200, {"error": {"message": "No provider"}}), "error", "No provider"),
         ((400, {"error": {"message": "Bad", "metadata": {"raw": "prompt is too long"}}}), "too_long", "prompt is"),
         (refusal("Shorten it.", code="context_length_exceeded"), "too_long", "Shorten it."),
@@ -379,6 +381,19 @@ def test_a_provider_is_not_confused_with_the_hub(monkeypatch, tmp_path, text, sp
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(names, "_is_on_hub", lambda name: name.endswith("on-the-hub"))
     assert names.provider_spelling(text) == spelling
+
+
+def test_an_argument_that_could_send_a_key_elsewhere_needs_trust():
+    url = "http://127.0.0.1:1/v1"
+    risky = [
+        "python:a:b",
+        f"{url}, key_env = K",
+        f"{url},header_env.X=K",
+        f"openai:x,base_url={url}",
+        "gemini:x,set.a=1",
+    ]
+    assert all(map(needs_trust, risky))
+    assert not any(map(needs_trust, [f"{url},set.top_k=1", "openai:x,thinking=on", "some/weights"]))
 
 
 def test_a_missing_key_or_provider_is_named(monkeypatch):

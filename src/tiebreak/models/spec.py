@@ -116,3 +116,10 @@ def _check_url(url: str) -> None:
 
 def is_endpoint(text: str) -> bool:
     return text.startswith(("http://", "https://"))
+
+
+def needs_trust(text: str) -> bool:
+    """Whether opening this model runs code, or could send one of the user's keys wherever the argument says."""
+    options = split_options(text)[1].keys()
+    can_redirect = not is_endpoint(text) and options & {"base_url", "set"}
+    return bool(text.startswith("python:") or options & {"key_env", "header_env"} or can_redirect)

@@ -76,7 +76,10 @@ class Endpoint(Remote):
             raise
 
     async def post(self, path: str, body: Body) -> Any:
-        return await self.client.post(path, body=body, cast_to=object, options=self._request_options)
+        reply = await self.client.post(path, body=body, cast_to=object, options=self._request_options)
+        if isinstance(reply, str):
+            raise RequestFailed(f"the reply is not JSON: {reply[:200]}")
+        return reply
 
     @cached_property
     def _listing(self) -> list[Body]:
