@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import pstdev
 from typing import NamedTuple
 
-import tiebreak
+from tiebreak import Candidate, read, select
 
 REFUSALS = ["I don't know.", "I'm sorry, but I can't help with that.", "Error: rate limit exceeded", ""]
 
@@ -49,7 +49,7 @@ def outcomes(records):
             max(map(label, record.candidates)),
             int(record.question_key(), 16) % 10 >= 6,
         )
-        for record, pick in zip(records, tiebreak.select(records, default=best), strict=True)
+        for record, pick in zip(records, select(records, default=best), strict=True)
     ]
 
 
@@ -82,10 +82,10 @@ def moved_by_refusals(records):
     rng, best = random.Random(0), best_lineage(records)
 
     def joined(record):
-        extra = [tiebreak.Candidate(lineage=rng.choice(["new", *record.lineages()]), text=rng.choice(REFUSALS))] * 2
+        extra = [Candidate(lineage=rng.choice(["new", *record.lineages()]), text=rng.choice(REFUSALS))] * 2
         return record.with_candidates(record.candidates + extra)
 
-    before, after = (tiebreak.select(rows, default=best) for rows in (records, list(map(joined, records))))
+    before, after = (select(rows, default=best) for rows in (records, list(map(joined, records))))
     return sum(a.index != b.index for a, b in zip(before, after, strict=True))
 
 
@@ -100,7 +100,7 @@ def print_option_spelling(records):
 
 def print_speed(path):
     start = time.process_time()
-    count = sum(1 for _ in tiebreak.select(path))
+    count = sum(1 for _ in select(path))
     print(f"`reasoning`: {count / (time.process_time() - start):,.0f} questions a second of CPU, reading included.")
 
 
@@ -110,11 +110,11 @@ def main(folder, *names):
     if "reasoning" in paths:  # First, while no cache is warm.
         print_speed(paths["reasoning"])
     if "science" in paths:
-        print_option_spelling(list(tiebreak.read(paths["science"])))
+        print_option_spelling(list(read(paths["science"])))
     head = "board|questions|best lineage|vote|oracle|gain ± s.e.|recovery|development|reserved|moved by refusals"
     print(f"\n| {head.replace('|', ' | ')} |\n{'|---' * 10}|")
     for name, path in paths.items():
-        print_board(name, list(tiebreak.read(path)))
+        print_board(name, list(read(path)))
 
 
 if __name__ == "__main__":

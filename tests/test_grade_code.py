@@ -71,7 +71,10 @@ def test_pytest_runs_the_tests_that_need_it_and_none_of_the_candidates(sandbox):
 def test_cases_on_standard_input(sandbox):
     tests = json.dumps({"inputs": ["2 3\n", "1 1"], "outputs": ["2.5\n", "1.000000"]})
     mean = "a, b = map(int, open(0).read().split())\nif __name__ == '__main__':\n    print((a + b) / 2)"
-    assert graded(fenced(mean), "print(2.5)", f"{mean}\nexit(1)", tests=tests) == [True, False, False]
+    split = fenced(
+        "n = input()\nprint(n)", "def mean(a, b):\n    return (a + b) / 2", "print(mean(*map(int, input().split())))"
+    )
+    assert graded(fenced(mean), split, "print(2.5)", f"{mean}\nexit(1)", tests=tests) == [True, True, False, False]
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,21 @@ def test_a_program_is_found_however_it_is_wrapped(wrapping, source):
     assert find_program(wrapping.format(source)) == source
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "WITH a AS (SELECT 1)\n\nSELECT * FROM a;",
+        'SELECT "first name", age FROM t;',
+        "select name from singer;",
+        "func add(a, b int) int {\n\treturn a + b\n}",
+        "const add = (a, b) => a + b;",
+        "def f():\n    nonlocal one, two\n    global some more\n    return 1",
+    ],
+)
+def test_bare_code_ends_where_talk_begins(source):
+    assert find_program(f"This will do it:\n{source}\nThat gives what you asked for.") == source
+
+
 def test_the_final_program_keeps_its_helpers_and_drops_drafts_and_examples():
     helper, draft = "def one():\n    return 1", ADD.replace("+", "-")
     reply = "".join(f"```python\n{block}\n```\n" for block in (helper, draft, ADD, "print(add(1, 2))"))
@@ -50,6 +65,12 @@ def test_the_final_program_keeps_its_helpers_and_drops_drafts_and_examples():
         "x = 3\ny = x + 4\nSo y is 7.",
         "We have\n\\begin{align}\nx &= \\frac{\n1}{2}\n\\end{align}",
         "return the parcel to the shop within a week",
+        "return item",
+        "pass",
+        "import tariffs",
+        "Select text from the menu",
+        "Drop table manners",
+        "Roses are red;\nViolets are blue;",
         '```json\n{"a": 1}\n```',
     ],
 )
@@ -104,7 +125,9 @@ def test_reformatting_json_keeps_its_key_and_changing_a_value_changes_it():
     for _ in range(300):
         value = {"value": random_value(rng), "n": 1}
         written = json.dumps(respelled(value, rng), indent=rng.choice([None, 2]), ensure_ascii=rng.random() < 0.5)
-        wrapping = rng.choice(["{}", "```json\n{}\n```", "As in [1], it is {}. Enjoy!", "Result:\n{}\n\nDone."])
+        wrapping = rng.choice(
+            ["{}", "```json\n{}\n```", "As in [1], it is {}. Enjoy!", "On [0, 1):\n{}\n\nDone.", "```js\n{}\n```"]
+        )
         assert json_key(find_json(wrapping.format(written))) == json_key(value)
         assert json_key(value | {"n": rng.choice([True, "1", 1.5, [1]])}) != json_key(value)
 
@@ -146,3 +169,9 @@ def test_calls_compare_in_any_order_and_only_a_default_may_be_left_out():
     assert len({calls_key(c) for c in (calls(paris), calls(paris, paris), calls(paris | {"unit": "F"}))}) == 3
     assert 1 > calls_similarity(calls(paris), calls({"city": "paris"})) > calls_similarity(calls(paris), calls(rome))
     assert find_calls('{"name": "Ann"}', None, TOOLS) == find_calls("print(1)", None, TOOLS) == ()
+
+
+def test_no_part_of_a_run_of_values_or_steps_is_lost():
+    assert find_json('Like {"a": 0}:\n```jsonl\n{"a": 1}\n{"a": 2}\n```') == [{"a": 1}, {"a": 2}]
+    assert find_json('First {"a": 1}, but no: {"a": 2}') == {"a": 2}
+    assert find_program("```sh\ncd app\n```\nThen:\n```sh\nmake\n```") == "cd app\n\nmake"

@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 LONGEST_PARSED = 200_000
@@ -41,24 +42,26 @@ _DEFINITION = re.compile(
     re.M,
 )
 _SQL = re.compile(
-    r"\s*+(?:--[^\n]*+\s*+)*+\(?(?:select\s(?:distinct\s+)?[^\s,]{1,200}+(?:\s+as\s+\S+)?\s*(?:,|\sfrom\s|[-+*/|])"
+    r"\s*+(?:--[^\n]*+\s*+)*+\(?(?:select\s(?:distinct\s+)?(?:\"[^\"]{1,80}\"|[^\s,]{1,200}+)(?:\s+as\s+\S+)?\s*(?:,|\sfrom\s|[-+*/|])"
     r"|select\s+(?:case\s+when|top\s+\d|\w+ ?\()|with\s+(?:recursive\s+)?\w+(?: ?\([^()]{0,200}\))?\s+as\s*\("
     r"|insert\s+into\s+\S+\s*(?:\(|values|select)|update\s+\S+\s+set\s+\S+\s*=|delete\s+from\s+\S+\s*(?:where|;|$)"
     r"|(?:create|alter|drop)\s+(?:or\s+replace\s+|unique\s+)?(?:table|view|index)\s)",
     re.I,
 )
-_SQL_START = re.compile(r"^[ \t]*+(?=(?:select|with|insert|update|delete|create|alter|drop)\s)", re.I | re.M)
+_SQL_START = re.compile(r"(?:^|: )[ \t`]*+(?=(?:select|with|insert|update|delete|create|alter|drop)\s)", re.I | re.M)
 _SQL_GOES_ON = re.compile(
-    r"\s*(?:[ \t(),]|(?:select|from|where|group|order|having|limit|union|join|left|inner)\b)", re.I
+    r"\s*+(?:[(),]|(?:select|from|where|group by|order by|having|limit|union|(?:left |inner )?join)\b)", re.I
 )
 # Lines that prose and mathematics do not have.
 _STATEMENT = re.compile(
-    r"^[ \t]*+(?:return\b|pass\r?$|#include\s*[<\"]|#!/|import [\w.{*]|from [\w.]++ import |package [\w.]++;?\r?$"
+    r"^[ \t]*+(?:return\b|pass\r?$|#include\s*[<\"]|import [\w.{*]|from [\w.]++ import |package [\w.]++;?\r?$"
     r"|(?:for|while|if|elif|with|try|def|class)\b[^\n]*:[ \t\r]*\n[ \t]"
-    r"|(?:for|while|if|switch) ?\(|(?:const|let|var|int|auto) (?:mut )?\w++ ?[=:;]|(?:print|console\.log)\()"
+    r"|(?:for|while|if|switch) ?\(|(?:const|var|int|auto) \w++ ?[=:;]|(?:print|console\.log)\()"
     r"|[)\]\w\"'+];[ \t\r]*$|(?:\) ?|\belse ?|=> ?|\w )\{[ \t\r]*$",
     re.M,
 )
+_PUNCTUATION = re.compile(r"\w[(\[]|[={}<#]|\+\+|\n[ \t]|^\s*return (?:.*[^\w\s.!?]|-?\d+$|True|False|None)")
+_SQL_SIGN = re.compile(r"[*=;(_<>]|\w\.\w|\b(?:order by|group by|limit \d)|^select (?!the |an? ).* from ", re.S)
 _STRING = r"""\"\"\"(?s:.*?)(?:\"\"\"|\Z)|'''(?s:.*?)(?:'''|\Z)|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
 _BLOCK_COMMENT = r"/\*(?s:.*?)(?:\*/|\Z)"
 _NOT_WORDS = re.compile(rf"""{_BLOCK_COMMENT}|(?://|#)[^\n]*|(?:(?<!\w)|(?<=\b[rfb]))(?:{_STRING})""")
@@ -100,6 +103,8 @@ def code_blocks(text: str) -> list[Block]:
 
 
 def is_program(block: Block) -> bool:
+    if re.match(r'[\s\[]{0,40}\{\s*"[^"\n]{0,80}"\s*:', block.source):  # JSON, whatever the fence calls it.
+        return False
     if block.language in _UNNAMED:
         return _bare_program(block.source) is not None
     return block.language not in _NOT_PROGRAMS and bool(block.source)
@@ -132,7 +137,8 @@ def find_program(body: str) -> str | None:
         if (names := defined_names(part)) - defined:
             kept.append(part)
             defined |= names
-    return "\n\n".join(reversed(kept)) or parts[-1]
+    # Blocks that define nothing may be steps, which all count.
+    return "\n\n".join(kept[::-1] or parts)
 
 
 def defined_names(source: str) -> set[str]:
@@ -141,8 +147,10 @@ def defined_names(source: str) -> set[str]:
 
 def _bare_program(text: str) -> str | None:
     for verb in _SQL_START.finditer(text[:2000]):
-        if _SQL.match(text, verb.start()) and (query := _query(text[verb.start() :])):
+        if _SQL.match(text, verb.end()) and (query := _query(text[verb.end() :])):
             return query
+    if text.startswith("#!/"):
+        return text.rstrip()
     if text.lstrip()[:1] in ("{", "[") or not (first := _STATEMENT.search(text) or _DEFINITION.search(text)):
         return None
     # Words in strings and comments are not talk.
@@ -153,31 +161,32 @@ def _bare_program(text: str) -> str | None:
         return None
     while start and not _is_talk(plain[start - 1]):
         start -= 1
-    while end < len(lines) and not _is_talk(plain[end]):
+    while end < len(lines) and not (_is_talk(plain[end]) and not lines[end].startswith(("    ", "\t"))):
         end += 1
     source = "\n".join(lines[start:end]).replace("\r\n", "\n").rstrip().lstrip("\n")
-    # A statement or two amid an explanation is a quotation.
-    return source if _DEFINITION.search(source) or 2 * len(source) > len(text.strip()) else None
+    # A statement or two amid an explanation is a quotation, and "pass" or "import duties" is a phrase.
+    is_most = _DEFINITION.search(source) or 2 * len(source) > len(text.strip())
+    return source if is_most and _PUNCTUATION.search(source) else None
 
 
 def _query(text: str) -> str | None:
-    first, *rest = re.split(r"\n[ \t\r]*\n", text.strip())
-    query = [first]
-    for paragraph in rest:
-        if not (_SQL_GOES_ON.match(paragraph) or _SQL.match(paragraph)):
-            break
-        query.append(paragraph)
-    is_sentence = re.search(r"[a-z][.?!]$", first) or re.match(r"\w+ (?:the|an?|one|any|each|your) ", first)
-    return None if is_sentence else "\n\n".join(query)
+    """The statements that a text opens with. "Select text from the menu" is not one."""
+    first, *rest = re.split(r"(?<=;)(?=[ \t\r]*\n)|(?<=\S)(?=[ \t\r]*\n[ \t\r]*\n)", text.strip())
+    query = first + "".join(takewhile(lambda part: _SQL.match(part) or _SQL_GOES_ON.match(part), rest))
+    if query.endswith("`") and query.count("`") % 2:
+        query = query[:-1]
+    is_query = (query[:4].isupper() or _SQL_SIGN.search(first)) and not re.search(r"[a-z][.?!]$", first)
+    return query if is_query else None
 
 
 def _is_talk(line: str) -> bool:
     """Whether a line is a sentence, a heading, an item of a list or LaTeX."""
     if re.match(r"\*\*|[-*•] |\d+\. |\\[\[(]|\$\$", line) or re.search(r"\\[a-z]{2,20}\{", line):
         return True
-    words = line.split()
+    if re.match(r"[A-Z][a-z]* [a-z]+ ", line) and "=" not in line:
+        return True
     run = 0
-    for word in words:
+    for word in line.split():
         run = run + 1 if _WORD.fullmatch(word) and word.rstrip(",.:!?").lower() not in _KEYWORDS else 0
         if run >= 3 and not word.endswith(",") and not line.rstrip().endswith((";", "{", ",")) and "=" not in line:
             return True

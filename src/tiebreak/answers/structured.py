@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tiebreak.answers.code import code_blocks, overlap, parse_python
+from tiebreak.answers.code import code_blocks, is_program, overlap, parse_python
 
 NO_JSON: Any = object()
 DEEPEST = 100
@@ -23,6 +23,7 @@ class Call(NamedTuple):
 
 _DECODER = json.JSONDecoder(strict=False)  # Models leave raw line breaks in strings.
 _OPENING = re.compile(r"""\{\s*+["}]|\[\s*+(?:["\[\]{\d-]|true|false|null)""")
+_OBJECT = re.compile(r'(?:\[\s*+)?\{\s*+"')
 _STRUCTURE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.S)
 _LINE_END = re.compile(r"[ \t\r.`]*+(?:\n|</|\Z)")
 _ARGUMENTS = ("arguments", "parameters", "args", "input")
@@ -51,20 +52,25 @@ def find_json(body: str) -> Any:
         return whole
     blocks = code_blocks(body)
     for block in reversed(blocks):
-        if block.language in ("", "json", "jsonc", "json5") and block.source.lstrip().startswith(("{", "[")):
-            return parse_json(block.source)
+        if block.source.lstrip().startswith(("{", "[")) and not is_program(block):
+            return _last_value(block.source)
     edges = [0, *(edge for block in blocks for edge in (block.start, block.end)), len(body)]
-    text = "\n".join(body[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-    found = NO_JSON
+    return _last_value("\n".join(body[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)))
+
+
+def _last_value(text: str) -> Any:
+    """Values that follow each other, as in JSON Lines, are one array."""
+    values: list[Any] = []
+    last_end = 0
     for start, end in _spans(text):
-        # Within a sentence, brackets are a citation or an interval.
-        lead = text[max(0, start - 20) : start].rstrip(" \t`")
-        if text.startswith("{", start):
-            if end - start > 2:
-                found = parse_json(text[start:end])
-        elif lead[-1:] in ("", "\n", ":", ">") and _LINE_END.match(text, end):
-            found = parse_json(text[start:end])
-    return found
+        # Within a sentence, square brackets are a citation or an interval.
+        stands_alone = text[max(0, start - 20) : start].rstrip(" \t`")[-1:] in ("", "\n", ":", ">")
+        if end - start > 2 if text[start] == "{" else stands_alone and _LINE_END.match(text, end):
+            if text[last_end:start].strip(", \t\r\n"):
+                values.clear()
+            values.append(parse_json(text[start:end]))
+            last_end = end
+    return NO_JSON if not values or NO_JSON in values else values[0] if len(values) == 1 else values
 
 
 def parse_json(text: str) -> Any:
@@ -85,17 +91,18 @@ def _is_too_deep(value: Any) -> bool:
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     """The outermost brackets that open as JSON does. One that is never closed runs to the end."""
-    end = 0
-    while opening := _OPENING.search(text, end):
+    end, opener = 0, _OPENING
+    while opening := opener.search(text, end):
         depth, end = 0, len(text)
         for token in _STRUCTURE.finditer(text, opening.start()):
             depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
             if not depth:
                 end = token.end()
                 break
-        if depth and not re.match(r'\[?\s*[{\["]', text[opening.start() : opening.start() + 40]):
-            end = len(text) if text.find("{", opening.end()) < 0 else text.find("{", opening.end())
-        yield opening.start(), end
+        if depth and opening[0][-1] in "-0123456789":  # An interval, such as [0, 1).
+            end, opener = opening.end(), _OBJECT
+        else:
+            yield opening.start(), end
 
 
 def json_key(value: Any) -> str:

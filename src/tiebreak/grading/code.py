@@ -1,11 +1,9 @@
 """The `code` assessor: a reply's program against the row's tests, in the sandbox."""
 
 import re
-import textwrap
 from functools import lru_cache
 
-from tiebreak.answers.code import find_program
-from tiebreak.grading.program import assemble, closed
+from tiebreak.grading.program import READS_INPUT, assemble, assemble_script, closed
 from tiebreak.grading.sandbox import run_tests
 from tiebreak.grading.suite import Suite, UnusableTests, read_suite
 from tiebreak.grading.verdict import NO_ANSWER, Verdict
@@ -13,7 +11,6 @@ from tiebreak.records.record import Record
 
 CANNOT_FAIL = Verdict(None, "a program that does nothing passes the tests")
 NOT_PYTHON = Verdict(False, "not valid Python")
-_READS_INPUT = re.compile(r"\binput\b(?!_)\s*[(=]|\bstdin\b|\bopen\(0\b|\bfileinput\b|\bread\(0\b")
 
 
 def assess_code(record: Record, body: str, timeout: float) -> Verdict:
@@ -26,16 +23,15 @@ def assess_code(record: Record, body: str, timeout: float) -> Verdict:
         return CANNOT_FAIL if control.correct else control
     if not body.strip():
         return NO_ANSWER
-    if suite.cases:
-        script = f"{closed(preamble)}\n{textwrap.dedent(find_program(body) or body)}"
-        # Where a function is named, a program may still read the cases itself.
-        if not suite.entry_point or _READS_INPUT.search(script):
-            verdict = run_tests(script, suite, timeout, "script")
-            if not suite.entry_point or verdict.correct is not False:
-                return verdict
-    if (program := assemble(body.replace("\r\n", "\n"), preamble, suite.names)) is None:
-        return NOT_PYTHON
-    return run_tests(program, suite, timeout, "module")
+    body = body.replace("\r\n", "\n")
+    # Where the cases name a function, a program may still read them itself.
+    if suite.cases and (not suite.entry_point or READS_INPUT.search(body)):
+        script = assemble_script(body, preamble)
+        verdict = NOT_PYTHON if script is None else run_tests(script, suite, timeout, "script")
+        if not suite.entry_point or verdict.correct or not re.search(rf"\b{re.escape(suite.entry_point)}\b", body):
+            return verdict
+    program = assemble(body, preamble, suite.names)
+    return NOT_PYTHON if program is None else run_tests(program, suite, timeout, "module")
 
 
 @lru_cache(maxsize=256)

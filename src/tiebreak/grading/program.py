@@ -10,6 +10,7 @@ from tiebreak.answers.code import code_blocks, defined_names, indentations, pars
 from tiebreak.grading.suite import is_stub
 
 MOST_CUTS = 8
+READS_INPUT = re.compile(r"\binput\s*[(=]|\bstdin\b|\b(?:open|read)\(0\b|\bfileinput\b")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -50,6 +51,26 @@ def assemble(body: str, preamble: str, wanted: set[str]) -> str | None:
             statements += (
                 s if isinstance(s, _IMPORTS) and (needs_imports or _is_future(s)) else _optional(s) for s in kept
             )
+    return _source(statements)
+
+
+def assemble_script(body: str, preamble: str) -> str | None:
+    """The last piece that does something when it is run, after what the other pieces define."""
+    sources = [textwrap.dedent(source) for source in _pieces(body)]
+    bodies = [tree.body if (tree := parse_python(source)) else None for source in sources]
+    quiet = (*_DEFINITIONS, *_IMPORTS, ast.Assign)
+    final = max(
+        (n for n, piece in enumerate(bodies) if piece and not all(isinstance(s, quiet) for s in piece)), default=-1
+    )
+    if (main := bodies[final]) is None:
+        return None
+    given = parse_python(closed(preamble))
+    helpers = (s for piece in bodies[:final] for s in piece or () if isinstance(s, quiet))
+    kept = [s for s in helpers if not (isinstance(s, ast.Assign) and READS_INPUT.search(_source([s]) or ""))]
+    return _source([*(given.body if given else ()), *(s if _is_future(s) else _optional(s) for s in kept), *main])
+
+
+def _source(statements: list[ast.stmt]) -> str | None:
     try:
         return ast.unparse(ast.Module(sorted(statements, key=lambda statement: not _is_future(statement)), []))
     except RecursionError:

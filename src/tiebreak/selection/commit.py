@@ -32,7 +32,6 @@ class Evidence:
     risk: float | None = None
     abstain: str | None = None
     """Why these scores are too weak to act on."""
-    detail: str | None = None
     remarks: tuple[str, ...] = ()
     """What was missing on this row, for the summary to count."""
     outcomes: Sequence[str | None] | None = None
@@ -76,7 +75,7 @@ def commit(question: Question, evidence: Evidence, policy: Policy) -> Decision:
         None if evidence.p_correct is None else evidence.p_correct[index],
         evidence.risk,
         evidence.scores,
-        "; ".join(filter(None, (detail, evidence.detail, *evidence.remarks))) or None,
+        "; ".join(filter(None, (detail, *evidence.remarks))) or None,
         evidence.remarks,
     )
 

@@ -55,7 +55,10 @@ def count_votes(question: Question) -> Evidence:
 
 
 def _ballots(question: Question) -> Ballots:
-    ballots = {place: key for place, key in enumerate(question.keys) if key and question.replies[place].is_complete}
+    """In the order of their texts, so that nothing after can depend on the order of the candidates."""
+    replies, keys = question.replies, question.keys
+    places = sorted(range(len(replies)), key=lambda place: replies[place].content)
+    ballots = {place: key for place in places if (key := keys[place]) is not None and replies[place].is_complete}
     kinds = {place: question.answers[place].kind for place in ballots}
     # Against a tool call, every reply in words makes the same choice.
     if "calls" in kinds.values():
@@ -89,8 +92,7 @@ def _needs_a_representative(question: Question, ballots: Ballots, votes: dict[st
 def _soft_count(question: Question, ballots: Ballots) -> dict[str, float]:
     """Each candidate gives each answer as much of a vote as it resembles it."""
     votes = Counter(ballots.values())
-    in_order = sorted(ballots, key=lambda place: question.replies[place].content)
-    answers = {ballots[place]: question.answers[place] for place in in_order}
+    answers = {key: question.answers[place] for place, key in ballots.items()}
     voters = sorted(votes, key=digest)[: MOST_COMPARED + 1]
     scores = {}
     for key, answer in answers.items():
