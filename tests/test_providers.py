@@ -437,10 +437,19 @@ def test_a_reward_from_vllm_is_raw_and_uncut(upstream):
     assert [message["role"] for message in server.requests[0].body["messages"]] == ["user", "assistant"]
 
 
-@pytest.mark.parametrize(("values", "score"), [([[9], [2.5]], 2.5), ([1, 4], 3), ([0.1] * 768, None), ([None], None)])
-def test_a_reward_from_vllms_pooling_route(upstream, values, score):
+@pytest.mark.parametrize(
+    ("values", "option", "score"),
+    [
+        ([[9], [2.5]], "", 2.5),
+        ([1, 4], ",label=0", -3),
+        ([1, 4], "", None),
+        ([1, 4], ",label=2", None),
+        ([None], "", None),
+    ],
+)
+def test_a_reward_from_vllms_pooling_route(upstream, values, option, score):
     server = upstream(lambda r: {"data": [{"data": values}]} if r.path == "/pooling" else (404, {}), "vllm")
-    (result,) = open_model(server.url).reward([(HELLO, "abc")])
+    (result,) = open_model(server.url + option).reward([(HELLO, "abc")])
     assert result == score if score else isinstance(result, Failure)
 
 
@@ -482,5 +491,13 @@ def test_cached_scores_do_not_outlive_an_endpoints_weights(upstream, tmp_path, s
 
     assert run() == ({1}, 0, 10)
     weights.update(shift=shift, name=name)
-    assert run() == (({1 + shift}, 0, 10) if is_stale else ({1}, 10, 3))
+    assert run() == (({1 + shift}, 0, 13 if shift else 10) if is_stale else ({1}, 10, 3))
     assert run()[1:] == (10, 3)
+
+
+def test_a_judges_noise_does_not_empty_the_cache(upstream, tmp_path):
+    model, noise = open_model(upstream(None).url), iter([0] * 40 + [1, 1, 0] + [1, 0, 0] * 4)
+    for _ in range(2):
+        cache = Cache(tmp_path)
+        rows = cache.vectors("scope", range(40), lambda items: [[next(noise)] for _ in items], model)
+    assert (cache.hits, {float(row[0]) for row in rows}) == (40, {0})

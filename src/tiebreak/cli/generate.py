@@ -1,11 +1,12 @@
 """The `generate` command."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option, echo
 
 import tiebreak
 from tiebreak.cli import arguments as a
+from tiebreak.models.protocol import Thinking
 
 
 def generate(
@@ -19,7 +20,7 @@ def generate(
         int | None, Option(metavar="N", help="The longest reply, thinking included. Else an endpoint has no limit.")
     ] = None,
     thinking: Annotated[
-        Literal["off", "on", "auto", "low", "medium", "high"],
+        Thinking,
         Option(help="Whether models think first; auto leaves it to each."),
     ] = "off",
     logprobs: Annotated[bool, Option("--logprobs", help="Keep each reply's token log-probabilities.")] = False,

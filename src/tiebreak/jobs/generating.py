@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from tiebreak.errors import InputError
@@ -47,7 +48,9 @@ def generate(
     if follow is not None:
         selector = open_selector(follow)
         selector.plan_for(lineages)
-    return Run(Generate(lineages, n, decoding, selector), as_dataset(prompts), ray)
+    task = Generate(lineages, n, decoding, selector)
+    task.inputs = [follow] if isinstance(follow, str | Path) else []
+    return Run(task, as_dataset(prompts), ray)
 
 
 def chat_for(record: Record) -> Chat:

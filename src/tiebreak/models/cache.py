@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 Item = TypeVar("Item")
-RECHECKED = 3
-"""Stored results that an endpoint is asked for again before the rest are trusted."""
+Results = dict[str, bytes | Failure]
+RECHECKED = (3, 12)
+"""How many stored results an endpoint is asked for again: a few, and more if those differ, as they may by chance."""
 RECHECK_SECONDS = 600
 NOISE = 0.15
 """How far a server's batching and rounding may move a score."""
@@ -55,23 +56,15 @@ class Cache:
         keys = [digest(scope, item) for item in items]
         wanted = dict(zip(keys, items, strict=True))
         stored = self._read(scope, wanted)
-        fresh: dict[str, bytes | Failure] = {}
+
+        def ask(some: list[str]) -> Results:
+            return dict(zip(some, compute([wanted[key] for key in some]), strict=True)) if some else {}
+
+        fresh: Results = {}
         if model and model.is_remote and stored and time.time() > self._trusted_until.get(scope, 0):
-            sample = sorted(stored)[:RECHECKED]
-            fresh = dict(zip(sample, compute([wanted[key] for key in sample]), strict=True))
-            agree = [same(stored[key], value) for key, value in fresh.items() if isinstance(value, bytes)]
-            if not agree:  # The rest may be stale, and cannot be shown not to be.
-                stored = {}
-            elif 2 * sum(agree) < len(agree) or self._was_renamed(scope, model):
-                log.warning("%s no longer answers as it did, so its cached results were dropped", model.name)
-                self._forget(scope)
-                stored = {}
-            else:
-                fresh = {}
-            if agree:
-                self._trusted_until[scope] = time.time() + RECHECK_SECONDS
-        if missing := [key for key in wanted if key not in stored and key not in fresh]:
-            fresh |= zip(missing, compute([wanted[key] for key in missing]), strict=True)
+            fresh = self._unless_trusted(scope, model, stored, ask, same)
+            stored = {} if fresh else stored
+        fresh |= ask([key for key in wanted if key not in stored and key not in fresh])
         if fresh:
             self._write(scope, fresh, model.revision if model else None)
         self.hits += len(stored)
@@ -98,13 +91,38 @@ class Cache:
         results = self.remember(scope, items, as_bytes, model, close)
         return [x if isinstance(x, Failure) else np.frombuffer(x, "<f4") for x in results]
 
+    def _unless_trusted(
+        self,
+        scope: str,
+        model: Model,
+        stored: dict[str, bytes],
+        ask: Callable[[list[str]], Results],
+        same: Callable[[bytes, bytes], bool],
+    ) -> Results:
+        """Nothing if the stored results still hold, and otherwise the new ones that showed it."""
+        for size in RECHECKED:
+            fresh = ask(sorted(stored)[:size])
+            agree = [same(stored[key], value) for key, value in fresh.items() if isinstance(value, bytes)]
+            if not agree:  # The endpoint is failing, so nothing can be shown either way.
+                return fresh
+            if self._was_renamed(scope, model):
+                break
+            if 2 * sum(agree) >= len(agree):
+                fresh = {}
+                break
+        if fresh:
+            log.warning("%s no longer answers as it did, so its cached results were dropped", model.name)
+            self._forget(scope)
+        self._trusted_until[scope] = time.time() + RECHECK_SECONDS
+        return fresh
+
     def _read(self, scope: str, keys: Iterable[str]) -> dict[str, bytes]:
         with self._database() as database:
             query = "SELECT key, value, checksum FROM results WHERE scope = ? AND key = ?"
             rows = [database.execute(query, (digest(scope), key)).fetchone() for key in keys]
         return {key: value for key, value, checksum in filter(None, rows) if checksum == crc32(value)}
 
-    def _write(self, scope: str, results: dict[str, bytes | Failure], revision: str | None) -> None:
+    def _write(self, scope: str, results: Results, revision: str | None) -> None:
         name = digest(scope)
         rows = [(name, key, value, crc32(value)) for key, value in results.items() if isinstance(value, bytes)]
         with self._database() as database:

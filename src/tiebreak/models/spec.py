@@ -86,6 +86,8 @@ class EndpointSpec(RemoteSpec):
     model: str | None = None
     context: PositiveInt = 8192
     """The window to ask Ollama for."""
+    label: NonNegativeInt | None = None
+    """Which of a reward model's classes is the good one."""
 
     @property
     def is_ollama(self) -> bool:

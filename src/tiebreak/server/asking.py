@@ -26,6 +26,8 @@ class Ask:
     thinking: Thinking | None
     """None if neither the client nor the training data says."""
     is_as_trained: bool
+    shows_logprobs: bool
+    """The client asked for them. Otherwise they are asked for only on the selector's behalf."""
     ignored: list[str]
     """The client's fields that go to no lineage."""
 
@@ -48,6 +50,7 @@ class Ask:
             (trained.fields() if trained else {}) | fields,
             _thinking(fields) or (trained.thinking if trained else None),
             trained is not None,
+            "logprobs" in fields,
             sorted(given.keys() - FORWARDED - _ANSWERED_HERE),
         )
 

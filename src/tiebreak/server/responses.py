@@ -72,6 +72,7 @@ def _chat_request(request: Body, items: list[Body]) -> Body:
         "reasoning_effort": reasoning.get("effort"),
         "verbosity": text.get("verbosity"),
         "logprobs": bool(request.get("top_logprobs")) or _LOGPROBS in (request.get("include") or ()),
+        "top_logprobs": request.get("top_logprobs") or None,
         "tools": [_function(tool, "tools") for tool in request.get("tools") or ()],
     }
     chat |= {f"reasoning.{name}": value for name, value in reasoning.items() if name != "effort"}

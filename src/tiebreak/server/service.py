@@ -111,8 +111,9 @@ class Service:
         about["not_taken"] = {name: answer.left_out for name, answer in answers if answer.left_out}
         if self.traffic:
             self.traffic.add(record.to_dict() | {"pick": about | {"index": pick.index}})
-        choice = answers[pick.index or 0][1].reply["choices"][0] | {"index": 0}
-        if choice.get("logprobs") and not request.get("logprobs"):  # They were asked for on the selector's behalf.
+        _, chosen = answers[pick.index or 0]
+        choice = chosen.reply["choices"][0] | {"index": 0}
+        if not ask.shows_logprobs or "logprobs" in chosen.left_out:
             choice["logprobs"] = None
         return {
             "id": record.id,

@@ -94,7 +94,7 @@ class _InProcess(Upstream):
         if isinstance(reply, Failure):
             raise RequestFailed(reply.detail, code="context_length_exceeded" if reply.reason == "too_long" else None)
         # Only the values are known here, not the tokens that a client expects beside them.
-        left_out = {*reply.left_out, *(["logprobs"] if decoding.logprobs and not ask.is_as_trained else [])}
+        left_out = {*reply.left_out, *(["logprobs"] if ask.shows_logprobs else [])}
         return Answer(_as_chat_completion(reply), reply.sent or {}, sorted(left_out))
 
 

@@ -111,7 +111,7 @@ class Remote(Model):
         return set(names)
 
     def _options_that_change_replies(self) -> list[Fields]:
-        options = self.spec.model_dump(include={"thinking", "set", "omit"}, exclude_defaults=True)
+        options = self.spec.model_dump(include={"thinking", "set", "omit", "label"}, exclude_defaults=True)
         return [options] if options else []
 
     def _headers(self, *, is_openai: bool) -> dict[str, str | None]:

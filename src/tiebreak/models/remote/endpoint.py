@@ -144,7 +144,7 @@ class Endpoint(Remote):
     @cached_property
     def _scorer(self) -> SglangReward | VllmReward:
         scorer = SglangReward if self._listed.get("owned_by") == "sglang" else VllmReward
-        return scorer(self.post, self.root, self.model, self.spec.set)
+        return scorer(self.post, self.root, self.model, self.spec)
 
     def reward(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
         scorer = self._scorer

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+_STARTING = threading.Lock()
 
 
 @cache
@@ -20,7 +21,8 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
 
 
 def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
-    return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid()))
+    with _STARTING:
+        return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid()))
 
 
 def wait_for(future: Future[Result]) -> Result:

@@ -5,11 +5,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tiebreak.models.protocol import Chat, Fields
+import openai
+
+from tiebreak.models.protocol import Chat
 from tiebreak.models.remote.dialect import Body
 from tiebreak.models.remote.errors import RequestFailed
 from tiebreak.models.remote.logprobs import defused
 from tiebreak.models.remote.replies import check_whole
+from tiebreak.models.spec import EndpointSpec
 from tiebreak.records.record import calls_text, content_text
 
 
@@ -25,7 +28,23 @@ class _Scorer:
     post: Callable[[str, Body], Awaitable[Any]]
     root: str
     model: str
-    extra: Fields
+    spec: EndpointSpec
+
+    def _score(self, logits: list[float]) -> float:
+        """The logit, or with several classes the log-odds of one against the rest."""
+        label = 0 if len(logits) == 1 else self.spec.label
+        if label is None or label >= len(logits):
+            raise RequestFailed(
+                f"the model gives {len(logits)} numbers for a text; if they are classes, give the good one's place, "
+                "from 0, as ,label=N"
+            )
+        score = float(logits[label])
+        if others := [*logits[:label], *logits[label + 1 :]]:
+            most = max(others)
+            score -= most + math.log(sum(math.exp(logit - most) for logit in others))
+        if not math.isfinite(score):
+            raise RequestFailed("the model gave a score that is not a number")
+        return score
 
 
 @dataclass
@@ -33,18 +52,18 @@ class VllmReward(_Scorer):
     async def __call__(self, chat: Chat) -> tuple[float, int]:
         body = {"model": self.model, "messages": chat, "add_generation_prompt": False, "use_activation": False}
         try:
-            reply = await self.post(f"{self.root}/classify", body | self.extra)
+            reply = await self.post(f"{self.root}/classify", body | self.spec.set)
             values = reply["data"][0]["probs"]
-        except Exception as error:
-            if getattr(error, "status_code", None) not in (404, 501):
+        except openai.APIStatusError as error:
+            if error.status_code not in (404, 501):
                 raise
             # A model with a value head, such as Qwen's, is served here instead, with a value for each token.
-            reply = await self.post(f"{self.root}/pooling", body | self.extra)
+            reply = await self.post(f"{self.root}/pooling", body | self.spec.set)
             values = reply["data"][0]["data"]
             values = values[-1] if isinstance(values[-1], list) else values
         tokens = (reply.get("usage") or {}).get("prompt_tokens") or 0
         check_whole(chat, tokens)
-        return _score(values), tokens
+        return self._score(values), tokens
 
 
 @dataclass
@@ -62,18 +81,8 @@ class SglangReward(_Scorer):
         if not self.is_checked and tokens == await self._tokens(chat, opens_a_turn=True):
             raise RequestFailed("this server cannot render a finished conversation; use SGLang 1.0 or later")
         self.is_checked = True
-        (reply,) = await self.post(f"{self.root}/classify", {"input_ids": [tokens], **self.extra})
+        (reply,) = await self.post(f"{self.root}/classify", {"input_ids": [tokens], **self.spec.set})
         if (read := (reply.get("meta_info") or {}).get("prompt_tokens", len(tokens))) < len(tokens):
             cause = f"the text was too long and was cut: {read:,} tokens read of {len(tokens):,}"
             raise RequestFailed(cause, code="context_length_exceeded")
-        return _score(reply["embedding"]), len(tokens)
-
-
-def _score(values: list[float]) -> float:
-    """With two labels, the log-odds of the second."""
-    if len(values) not in (1, 2):
-        raise RequestFailed(f"the model gives {len(values)} numbers for a text, and a reward model gives one or two")
-    score = float(values[0] if len(values) == 1 else values[1] - values[0])
-    if not math.isfinite(score):
-        raise RequestFailed("the model gave a score that is not a number")
-    return score
+        return self._score(reply["embedding"]), len(tokens)
