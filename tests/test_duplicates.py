@@ -65,6 +65,7 @@ def test_a_wrapped_question_is_a_copy(name):
         ("Find f'(2).", "Find f(2)."),
         ("Escape the maze:\n. . #\n# . .", "Escape the maze:\n. # .\n# . ."),
         ("Which is a fruit?\nA. pear\nB. kale", "Which is a fruit?\nA. kale\nB. pear"),
+        ("Which is a fruit?\nA. pear\nB. kale", "Which is a fruit?\nA. pear\nB. kale\nC. fig"),
         (f"{EXAMPLES}Q: Name a fruit.", f"{EXAMPLES}Q: Name a metal."),
         (chat("The cat sat on the mat.", "Answer the question."), chat("Dogs bark.", "Answer the question.")),
         tuple(
@@ -118,6 +119,18 @@ def test_a_worked_example_does_not_join_the_questions_under_it():
     records = rows(example, *map(WRAPPERS["few-shot"], questions(5)))
     assert len(set(group_duplicates(records))) == 6
     assert not any(record in Seen.of(records[:1]) for record in records[1:])
+
+
+def test_options_may_be_lettered_in_any_style():
+    styles = ["A. pear\nB. kale", "(A) pear\n(B) kale", "a) pear\nb) kale"]
+    assert group_duplicates(rows(*(f"Which is a fruit?\n{options}" for options in styles))) == [0, 0, 0]
+
+
+def test_stored_hashes_keep_their_meaning():
+    prompts = rows(QUESTION, "**Q:** Is f'(2.5) != 3 * x?\n(A) “Yes”, well-known\n(B) 不是。", chat("Be 1.", "Answer."))
+    assert Seen.of(prompts).to_bytes().hex() == (
+        "7365656e010300000000000000f87f31df6e3a4225009e0165e7264a86d39b05f503f9328d"
+    )
 
 
 def test_rows_with_no_prompt_go_by_id():

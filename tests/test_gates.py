@@ -11,7 +11,7 @@ import tiebreak
 from tiebreak import InputError, Record, gate
 from tiebreak.evaluation.results import Finding
 from tiebreak.evaluation.scoring import Scoreboard
-from tiebreak.gates import running
+from tiebreak.gates import running, workspace
 from tiebreak.gates.conditions import Measurer
 from tiebreak.gates.ledger import Ledger, held
 from tiebreak.gates.protocol import Condition, read_protocol
@@ -357,6 +357,13 @@ def test_run_checks_the_hashes(ship, file, old, new):
     gate.freeze(ship)
     edit(ship.parent / file, old, new)
     with pytest.raises(InputError, match="changed since"):
+        gate.run(ship)
+
+
+def test_another_version_of_the_package_cannot_run_a_frozen_protocol(ship, monkeypatch):
+    gate.freeze(ship)
+    monkeypatch.setattr(workspace, "version", lambda name: "99.0")
+    with pytest.raises(InputError, match="the version of tiebreak changed"):
         gate.run(ship)
 
 

@@ -112,6 +112,7 @@ def test_charts_and_tables_agree(browser, report):
     assert result.departures[-1].gain == result.method("selector").against_best.gain
     assert (page.locator("#by-domain circle").count(), page.locator("#by-source circle").count()) == (2, 3)
     assert page.locator("#cost circle.best").text_content() == result.best_lineage
+    assert page.locator("tr", has_text=f"{LONG}b").locator("[data-heading=price]").inner_text() == "7.5"
     assert page.locator("#coverage").count() == 1
 
 

@@ -8,15 +8,13 @@ from tiebreak.errors import InputError
 from tiebreak.gates.conditions import in_slice, texts_differ
 from tiebreak.gates.ledger import Ledger, held
 from tiebreak.gates.protocol import Stage
-from tiebreak.gates.workspace import Workspace
+from tiebreak.gates.workspace import VERSION, Workspace
 from tiebreak.options import CacheLike
 from tiebreak.ranker.saved import load
 from tiebreak.records.duplicates import Seen
 from tiebreak.records.io.reading import PathLike, read
 from tiebreak.records.record import Record
 from tiebreak.report.terminal import table
-
-VERSION = "the version of tiebreak"
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ from tiebreak.selection.selector import Selector
 from tiebreak.signals.judge import DRAFT_TEMPLATE, read_template
 from tiebreak.signals.registry import named_signals
 
+VERSION = "the version of tiebreak"
+
 
 class Workspace:
     def __init__(self, path: PathLike, cache: CacheLike = None) -> None:
@@ -74,7 +76,7 @@ class Workspace:
             hashes[f"the labels of {stage.name}"] = file_digest(sealed_path(self.file(stage.data)))
         for name, chooser in self.protocol.selectors.items():
             hashes |= {f"the {what} {name}": value for what, value in self._selector_hashes(chooser).items()}
-        return hashes | {"the version of tiebreak": version("tiebreak")}
+        return hashes | {VERSION: version("tiebreak")}
 
     def _selector_hashes(self, chooser: Chooser) -> dict[str, str]:
         options, hashes = self.options(chooser), {}

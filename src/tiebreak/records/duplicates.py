@@ -9,6 +9,7 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 
 from tiebreak.errors import InputError
@@ -35,7 +36,10 @@ def group_duplicates(records: Iterable[Record]) -> list[int]:
     records = list(records)
     bodies = _bodies([split_prompt(record.prompt) for record in records])
     keys = [_key(record, body) for record, body in zip(records, bodies, strict=True)]
-    links = {(key, _key(record, core)) for key, record, core in zip(keys, records, _cores(bodies), strict=True)}
+    links = {
+        (key, key if core == body else _key(record, core))
+        for key, record, body, core in zip(keys, records, bodies, _cores(bodies), strict=True)
+    }
     parent = {key: key for link in links for key in link}
     whole, wrappings = set(keys), defaultdict(set)
     for key, body in zip(keys, bodies, strict=True):
@@ -183,10 +187,15 @@ def _ending_hashes(sentences: Sentences) -> Iterator[int]:
     """A hash of the last sentence, of the last two, and so on. It is blind to where sentences break."""
     total, scale = 0, PRIME // 3
     for sentence in reversed(sentences):
-        data = sentence.text.encode(errors="replace")
-        total = (total + int.from_bytes(data) * scale) % PRIME
-        scale = scale * pow(256, len(data), PRIME) % PRIME
+        number, shift = _as_number(sentence.text)
+        total, scale = (total + number * scale) % PRIME, scale * shift % PRIME
         yield total
+
+
+@lru_cache(maxsize=1024)
+def _as_number(text: str) -> tuple[int, int]:
+    data = text.encode(errors="replace")
+    return int.from_bytes(data) % PRIME, pow(256, len(data), PRIME)
 
 
 def _unwrapped(sentences: Sentences) -> Iterator[int]:

@@ -1,4 +1,7 @@
-"""A prompt as sentences, in a form that ignores case, spacing and punctuation but keeps numbers and operators."""
+"""A prompt as sentences, in a form that ignores case, spacing and punctuation but keeps numbers and operators.
+
+Selectors and ledgers store hashes of this form, so a change to it needs a new version of `duplicates.FORMAT`.
+"""
 
 import re
 import unicodedata
@@ -14,15 +17,18 @@ _BOUNDARY = re.compile(
     # An instruction is often added to a question that has no final stop.
     r"| (?=(?:Think|Let['’]?s|Please|Answer|Explain|Show|Be|Respond|Reply|Give|Put|Provide|Take) [a-z])"
 )
-_MARKUP = re.compile(r"^#{1,6} (?=\w)|^\(?(?=[a-z][).])|(?<=^[a-z])\)|(?<=^\([a-z])\)|(?<![\w)])\*\*|\*\*(?![\w(])")
+_MARKUP = re.compile(
+    r"(?=[#()*])(?:^#{1,6} (?=\w)|^\((?=[a-z][).])|(?<=^[a-z])\)|(?<=^\([a-z])\)|(?<![\w)])\*\*|\*\*(?![\w(]))"
+)
 _PUNCTUATION = re.compile(
+    r"(?=\W)(?! [^.?!])(?:"  # Most places are ruled out at once.
     r"(?<=[\w)\]}$%\"'”’])(?:!\?(?<!\d!\?)|(?!(?<=\d)!\?)[.,;:?!]{1,6})(?=[\s\"'”’]|$)"  # Not in 3.5, != or 5!?
     r"|(?<=\w) ?[.?]{1,6}$|(?<=\w) !$|^[?!]$|[,;:](?!\d)|(?<!\d)[,;:]"
-    r"|[\"“”„«»‘’`¿¡。、「」]|'(?!'?\()|(?<=[^\W\d]{2})[-–—](?=[^\W\d]{2})"
+    r"|[\"“”„«»‘’`¿¡。、「」]|'(?!'?\()|(?<=[^\W\d]{2})[-–—](?=[^\W\d]{2}))"
 )
 _SPACE = re.compile(r"(?<!\d) | (?!\d)")
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d\u3040-\u9fff]+|\d+|\S")
-_FIGURE = re.compile(r"[\d=+*^]")
+_CONTENT = re.compile(r"[\d=+*^]|\?$|^\(?[a-z][.)](?: |$)")
 
 _CUES = frozenset(
     "think thinking step steps answer answers question problem q solve solution explain explanation reason "
@@ -48,7 +54,7 @@ class Sentence:
     is_instruction: bool
     """It says only how to answer, as "Think step by step." and "Question:" do."""
     is_content: bool
-    """It asks something or holds a figure, so adding it to a question makes another question."""
+    """It asks something, holds a figure or starts an option, so adding it to a question makes another question."""
 
 
 @lru_cache(maxsize=4096)
@@ -56,7 +62,7 @@ def _sentence(raw: str) -> Sentence:
     folded = " ".join(raw.casefold().split())
     bare = _PUNCTUATION.sub("", _MARKUP.sub("", folded).replace("step-by-step", "step by step"))
     words = tuple(_WORD.findall(bare))
-    is_content = folded.endswith("?") or bool(_FIGURE.search(bare)) or not any(map(str.isalpha, bare))
+    is_content = bool(_CONTENT.search(folded.replace("**", ""))) or not any(map(str.isalpha, bare))
     others = set(words) - _FILLERS
     is_persona = words[:2] == ("you", "are") and not is_content and bool(others & _PERSONAS)
     is_instruction = is_persona or folded == "a:" or (bool(others) and others <= _CUES)
