@@ -92,7 +92,7 @@ def test_a_model_whose_next_token_is_not_a_letter_is_refused(tiny, upstream):
     for judge in (tiny("llama"), thinking.url):
         with pytest.raises(tiebreak.ModelError, match="cannot judge"):
             pick(ROW, judge)
-    assert len(thinking.requests) == 2
+    assert len(thinking.requests) == 4, "two askings for log-odds, and two in writing"
 
 
 def listed(top):

@@ -38,7 +38,13 @@ class Reading(TypedDict, total=False):
 class Evidence(TypedDict, total=False):
     """What scores the candidates."""
 
-    judge: Annotated[Any, Flag("MODEL", "A frozen model that judges each candidate.")]
+    by: Annotated[
+        str | Sequence[str] | None,
+        Flag("SCORE", "Take the highest of this score. A,B or 'all' combines several; -A takes the lowest.", "names"),
+    ]
+    reward: Annotated[Any, Flag("MODEL", "A reward model, here or on vLLM or SGLang.")]
+    judge: Annotated[Any, Flag("MODEL", "A frozen model that judges each candidate, by log-odds or in writing.")]
+    pairwise: Annotated[Any, Flag("MODEL", "A model that compares two answers at a time, in both orders.")]
     template: Annotated[
         str | None,
         Flag("FILE", "The judge's question, with {prompt}, {candidate}, {right}, {wrong} and maybe {draft}.", "file"),
@@ -71,7 +77,7 @@ class Choosing(Reading, Evidence, Defaults, total=False):
     """All that decides a pick, apart from a fitted selector."""
 
     margin: Annotated[
-        float | None, Flag("X", "The lead needed to leave the default; 1 for a judge, and otherwise 0.", "number")
+        float | None, Flag("X", "The lead needed to leave the default; 1 for --judge, and otherwise 0.", "number")
     ]
 
 

@@ -22,7 +22,7 @@ def select(
 ) -> None:
     """Pick one whole answer a question.
 
-    With no selector and no judge, equivalent final answers vote. The output may be .jsonl, .csv, .tsv or .parquet.
+    With no selector, score or judge, equivalent final answers vote. The output may be .jsonl, .csv, .tsv or .parquet.
     """
     run = tiebreak.select(
         a.dataset(files, column), selector, lineages=a.names(lineages), keep=a.names(keep), ray=ray, **options
@@ -40,6 +40,6 @@ def score(
     ray: a.Ray = None,
     **options: Any,
 ) -> None:
-    """Add a judge's or another signal's score to every candidate."""
+    """Add the score of a judge, a reward model or another signal to every candidate."""
     run = tiebreak.score(a.dataset(files, column), name=name, lineages=a.names(lineages), ray=ray, **options)
     echo(run.write(output), err=True)

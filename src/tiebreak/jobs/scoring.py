@@ -1,11 +1,12 @@
 """`score`: a signal's score on every candidate."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from tiebreak.answers.question import Question
 from tiebreak.errors import InputError
+from tiebreak.jobs.reading_ahead import read_ahead
 from tiebreak.jobs.run import Run, Summary, Task
 from tiebreak.models import ModelLike
 from tiebreak.models.cache import Cache
@@ -13,8 +14,9 @@ from tiebreak.models.protocol import Failure
 from tiebreak.options import Evidence, checked
 from tiebreak.records.io.reading import Data, as_dataset
 from tiebreak.records.record import Record
+from tiebreak.signals.asking import announce_calls
 from tiebreak.signals.computing import compute, first_column
-from tiebreak.signals.registry import named_signals
+from tiebreak.signals.registry import check_scores, named_signals, score_names
 from tiebreak.signals.signal import ItemSignal, Signal
 
 
@@ -35,23 +37,32 @@ def score(
     given = checked(Evidence, {"judge": model, **options})
     signals = named_signals(given)
     if not signals:
-        raise InputError("nothing to score with; give --judge MODEL, or --signal module:function")
+        raise InputError("nothing to score with; give --judge, --reward, --pairwise, --by or --signal")
     if name is not None and len(signals) > 1:
         raise InputError("--name names one column, and there are several signals; drop it, or score with one at a time")
     columns = {name or signal.name: signal for signal in signals}
-    return Run(Score(columns, Cache(given.get("cache")), lineages), as_dataset(data), ray)
+    dataset = as_dataset(data)
+    run, ahead = Run(Score(columns, given, lineages), dataset, ray), read_ahead(dataset)
+    chosen = (record.only(lineages) for record in ahead or ())
+    announce_calls(signals, None if ahead is None else (Question.of(record) for record in chosen if record.candidates))
+    return run
 
 
 class Score(Task[Record]):
     verb, result = "Scoring", Record
 
-    def __init__(self, columns: dict[str, Signal], cache: Cache, lineages: Sequence[str] | None) -> None:
-        self.columns, self.cache, self.named_lineages = columns, cache, lineages or ()
+    def __init__(self, columns: dict[str, Signal], options: Mapping[str, Any], lineages: Sequence[str] | None) -> None:
+        self.columns, self.cache, self.named_lineages = columns, Cache(options.get("cache")), lineages or ()
+        self._by, self._scores = options.get("by"), set[str]()
         self.uses_local_model = any(signal.model and signal.model.is_local for signal in columns.values())
         self.batch_size = 16 if self.uses_local_model else 64
 
     def settings(self) -> dict[str, Any]:
         return {"signals": {name: s.fingerprint for name, s in self.columns.items()}, "lineages": self.named_lineages}
+
+    def prepare(self, record: Record, number: int) -> Record:
+        self._scores.update(score_names([record]) if self._by else ())
+        return record
 
     def _wanted(self, record: Record) -> tuple[int, ...]:
         named = self.named_lineages
@@ -100,4 +111,5 @@ class Score(Task[Record]):
 
     def conclude(self, summary: Summary) -> None:
         super().conclude(summary)
+        check_scores(self._by, self._scores)
         summary.notes += [f"{self.cache.hits:,} scores came from the cache."] if self.cache.hits else []

@@ -1,16 +1,19 @@
 """`select`: one pick a question."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from tiebreak.errors import InputError
+from tiebreak.jobs.reading_ahead import read_ahead
 from tiebreak.jobs.run import Run, Summary, Task
 from tiebreak.options import Choosing
 from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.records.io.reading import Data, as_dataset
 from tiebreak.records.record import Pick, Record
+from tiebreak.selection.announcing import announce
 from tiebreak.selection.selector import Selector
+from tiebreak.signals.registry import check_scores, score_names
 
 
 def select(
@@ -26,28 +29,33 @@ def select(
 
     `keep` names fields of the row, or of the picked candidate, to copy into each pick.
     """
-    task = Select(open_selector(selector, **options), options.get("default"), lineages, keep or ())
+    chosen, dataset = open_selector(selector, **options), as_dataset(data)
+    task = Select(chosen, options, lineages, keep or ())
     task.inputs = [selector] if isinstance(selector, str | os.PathLike) else []
-    return Run(task, as_dataset(data), ray)
+    run, ahead = Run(task, dataset, ray), read_ahead(dataset)
+    announce(chosen, None if ahead is None else (chosen.question(record.only(lineages)) for record in ahead))
+    return run
 
 
 class Select(Task[Pick]):
     verb, result = "Selecting", Pick
 
     def __init__(
-        self, selector: Selector, default: str | None, lineages: Sequence[str] | None, keep: Sequence[str] = ()
+        self, selector: Selector, options: Mapping[str, Any], lineages: Sequence[str] | None, keep: Sequence[str] = ()
     ) -> None:
         if taken := [name for name in keep if name in Pick.model_fields and name != "id"]:
             raise InputError(f"--keep {taken[0]}: a pick has a field of that name already; rename your column")
         self.selector, self.lineages, self.keep = selector, lineages, [name for name in keep if name != "id"]
         self.batch_size, self.uses_local_model = selector.batch_size, selector.uses_local_model
-        self.named_lineages = [*(lineages or ()), *([default] if default else [])]
+        self.named_lineages = [*(lineages or ()), *filter(None, [options.get("default")])]
+        self._by, self._scores = options.get("by"), set[str]()
         self._found: set[str] = set()
 
     def settings(self) -> dict[str, Any]:
         return {"selector": self.selector.fingerprint, "keep": self.keep}
 
     def prepare(self, record: Record, number: int) -> Record:
+        self._scores.update(score_names([record]) if self._by else ())
         return (record.model_copy(update={"id": number}) if record.id is None else record).only(self.lineages)
 
     def __call__(self, records: list[Record]) -> list[Pick]:
@@ -71,6 +79,7 @@ class Select(Task[Pick]):
 
     def conclude(self, summary: Summary) -> None:
         super().conclude(summary)
+        check_scores(self._by, self._scores)
         if absent := [name for name in self.keep if name not in self._found]:
             raise InputError(f"--keep {absent[0]}: no row has a value in a column of that name; check its spelling")
         summary.notes += self.selector.notes()

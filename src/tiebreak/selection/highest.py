@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tiebreak.answers.question import Question
 from tiebreak.models.cache import Cache
 from tiebreak.models.protocol import Failure
 from tiebreak.records.digest import digest
-from tiebreak.selection.commit import Evidence
+from tiebreak.selection.commit import TIE, Evidence
 from tiebreak.selection.selector import Selector
 from tiebreak.signals.computing import compute, first_column
 from tiebreak.signals.signal import Block, Signal, usage_of
@@ -23,19 +23,24 @@ class SignalSelector(Selector):
     cache: Cache = field(default_factory=Cache)
 
     @property
+    def all_signals(self) -> tuple[Signal, ...]:
+        """Every signal that it may compute."""
+        return self.signals
+
+    @property
     def uses_local_model(self) -> bool:
-        return any(signal.model and signal.model.is_local for signal in self.signals)
+        return any(signal.model and signal.model.is_local for signal in self.all_signals)
 
     @property
     def batch_size(self) -> int:
-        return 16 if self.uses_local_model else 256 if all(signal.cost == "free" for signal in self.signals) else 64
+        return 16 if self.uses_local_model else 256 if all(signal.cost == "free" for signal in self.all_signals) else 64
 
     @property
     def usage(self) -> Usage:
-        return usage_of(self.signals)
+        return usage_of(self.all_signals)
 
     def warm_up(self) -> None:
-        for signal in self.signals:
+        for signal in self.all_signals:
             signal.warm_up()
 
     def notes(self) -> list[str]:
@@ -63,4 +68,15 @@ class Highest(SignalSelector):
             return block
         signal = self.signals[0]
         scores = [None if math.isnan(score) else score for score in first_column(signal, block)]
-        return Evidence(scores, remarks=tuple(signal.remarks(question, block)))
+        evidence = Evidence(scores, remarks=tuple(signal.remarks(question, block)))
+        return self._untied(question, evidence) if signal.is_coarse else evidence
+
+    def _untied(self, question: Question, evidence: Evidence) -> Evidence:
+        """When different challengers tie, and all beat the default, the default is the one answer not to keep."""
+        scores = {i: s for i, s in enumerate(evidence.scores) if s is not None and question.replies[i].is_complete}
+        top = max(scores.values(), default=0)
+        tied = {question.outcomes[place] for place, score in scores.items() if score >= top - TIE}
+        if len(tied) < 2 or top - scores.get(self.policy.default(question), top) <= self.policy.margin + TIE:
+            return evidence
+        remark = "challengers tie above the default, so the strongest lineage's is taken"
+        return replace(evidence, outcomes=["tied"] * len(question.replies), remarks=(*evidence.remarks, remark))

@@ -1,15 +1,23 @@
 """Signals by name. Each built-in one is the class of that name in the module of that name."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from tiebreak.errors import InputError
+from tiebreak.records.record import Record
 from tiebreak.signals.signal import Signal
 
-NAMED_BY_OPTIONS: Mapping[str, Mapping[str, str]] = {"judge": {"judge": "model", "template": "template"}}
+NAMED_BY_OPTIONS: Mapping[str, Mapping[str, str]] = {
+    "by": {"by": "scores"},
+    "reward": {"reward": "model"},
+    "judge": {"judge": "model", "template": "template"},
+    "pairwise": {"pairwise": "model"},
+}
 """For each signal that an option of its name asks for: its options, and the argument that each one sets."""
+_FREE_UNLESS_NAMED = ("reward", "pairwise")
+"""Names that users give their own functions too."""
 
 
 def built_in(name: str) -> type[Signal] | None:
@@ -40,7 +48,21 @@ def named_signals(options: Mapping[str, Any]) -> list[Signal]:
         from tiebreak.signals.user import UserSignal
 
         signal = UserSignal(given)
-        if built_in(signal.name) or signal.name in ("builtin", *(other.name for other in signals)):
+        is_reserved = built_in(signal.name) and signal.name not in _FREE_UNLESS_NAMED
+        if is_reserved or signal.name in ("builtin", *(other.name for other in signals)):
             raise InputError(f"there is another signal called {signal.name}; rename yours")
         signals.append(signal)
     return signals
+
+
+def score_names(records: Iterable[Record]) -> set[str]:
+    scores = (candidate.scores for record in records for candidate in record.candidates)
+    return {name for part in scores for name, score in part.items() if score is not None}
+
+
+def check_scores(by: str | Sequence[str] | None, present: Collection[str]) -> None:
+    """Refuses a `--by` that names a score which is nowhere in the data."""
+    if by is not None:
+        from tiebreak.signals.by import By
+
+        By(by).check_present(present)
