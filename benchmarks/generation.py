@@ -8,11 +8,11 @@ import time
 from itertools import islice
 from pathlib import Path
 
-import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tiebreak
 from tiebreak.models import open_model
+from tiebreak.models.local.loading import fast_dtype
 
 name, count, *_ = *sys.argv[1:], *["HuggingFaceTB/SmolLM2-135M-Instruct", 48][len(sys.argv) - 1 :]
 prompts = [
@@ -20,7 +20,8 @@ prompts = [
     for row in islice(tiebreak.read(Path(__file__).parents[1] / "examples/test.jsonl"), int(count))
 ]
 model, tokenizer = open_model(name), AutoTokenizer.from_pretrained(name)
-stock = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16).to(model.engine().device)
+device = model.engine().device
+stock = AutoModelForCausalLM.from_pretrained(name, dtype=fast_dtype(device), device_map=device, use_kernels=False)
 
 
 def batched():

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
 from support.plain import CHATS, odds, scores, stock
@@ -9,9 +10,13 @@ from torch.nn.attention import varlen  # noqa: F401 (It registers the operation 
 from transformers import AutoModelForCausalLM
 
 from tiebreak.engine import onednn
+from tiebreak.engine.attention import tree_attention
+from tiebreak.engine.layout import TreeLayout
 from tiebreak.engine.norms import FusedNorm, fused_norms
+from tiebreak.engine.tree import pack_trees
 from tiebreak.models import open_model
 from tiebreak.models.local import loading
+from tiebreak.models.protocol import Decoding
 
 
 def flash_reference(q, k, v, query_offsets, key_offsets, most_queries, most_keys, _, scale, window, *__):
@@ -19,6 +24,7 @@ def flash_reference(q, k, v, query_offsets, key_offsets, most_queries, most_keys
     assert query_offsets.dtype == key_offsets.dtype == torch.int32 and q.dtype == k.dtype == v.dtype
     assert (query_offsets[-1], key_offsets[-1]) == (len(q), len(k))
     assert (query_offsets.diff().max(), key_offsets.diff().max()) == (most_queries, most_keys)
+    assert q.stride(-1) == k.stride(-1) == v.stride(-1) == 1
     k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1).float() for x in (k, v))
     output = torch.empty_like(q)
     for (a, b), (c, d) in zip(pairwise(query_offsets.tolist()), pairwise(key_offsets.tolist()), strict=True):
@@ -46,7 +52,10 @@ def test_segments_and_fused_norms_agree_with_plain_passes(tiny, gpu, family):
         engine = model.engine()
         assert (engine.sharing, engine.varlen) == ("tree", True)
         assert isinstance(engine.layers[0].input_layernorm, FusedNorm)
-    assert rounded.engine().network.dtype == torch.bfloat16
+    residuals = []
+    rounded.engine().layers[-1].register_forward_hook(lambda _, __, output: residuals.append(output.dtype))
+    assert rounded.generate(CHATS[:2], Decoding(max_tokens=2), [0, 0])[0].completion_tokens == 2
+    assert (rounded.engine().network.dtype, set(residuals)) == (torch.bfloat16, {torch.float32})
 
 
 def test_a_kernel_that_reads_its_window_otherwise_is_not_used(tiny, gpu, monkeypatch):
@@ -68,10 +77,38 @@ def test_a_fused_norm_applies_trained_weights_in_the_models_own_way(tiny, family
 
 
 def test_a_verdicts_logits_are_not_rounded(tiny, gpu):
+    """Every logit is raised by 100, where bfloat16 steps by a half."""
     model = open_model(tiny("qwen3"))
-    values = torch.tensor(odds(model))
-    model.engine().network.lm_head.weight += 2 * model.engine().network.model.norm.weight.sign()
-    assert torch.tensor(odds(model)).unique().numel() == values.unique().numel() == len(CHATS)
+    expected, head = odds(model), model.engine().network.lm_head
+    head.bias = torch.nn.Parameter(torch.full_like(head.weight[:, 0], 100), requires_grad=False)
+    assert odds(model) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["qwen3", "delta-net", "soft-capped"])
+def test_a_model_that_accelerate_has_spread_out(tiny, gpu, monkeypatch, tmp_path, family):
+    """The disk stands in for a second GPU: the same hooks carry each layer's inputs to it."""
+    expected, load = stock(tiny(family)), AutoModelForCausalLM.from_pretrained
+    places = dict.fromkeys(["model.embed_tokens", "model.rotary_emb", "model.layers.0", "model.norm", "lm_head"], "cpu")
+    spread = {"device_map": places | {"model.layers.1": "disk"}, "offload_folder": tmp_path}
+    monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", lambda **options: load(**options | spread))
+    model = open_model(f"{tiny(family)},precision=float32")
+    assert odds(model) == pytest.approx(expected, abs=2e-4)
+    assert model.engine().sharing == ("fork" if family == "soft-capped" else "tree")
+    assert next(model.engine().layers[1].parameters()).is_meta
+
+
+@pytest.mark.parametrize("is_varlen", [False, True])
+def test_each_layer_gets_indices_on_its_own_device(monkeypatch, is_varlen):
+    def on_one_device(*arguments, **_):
+        assert len({x.device for x in arguments if isinstance(x, torch.Tensor)}) == 1
+        return (arguments[0], None, None) if is_varlen else arguments[0]
+
+    monkeypatch.setattr(torch.ops.torch_attn, "_varlen_attn", on_one_device)
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", on_one_device)
+    layout = TreeLayout(next(pack_trees([np.array([1, 2, 3]), np.array([1, 2, 4])], 9, 9)), [None], is_varlen)
+    for device in ("cpu", "meta"):
+        x = torch.zeros(1, 2, 4, 8, device=device)
+        assert tree_attention(torch.nn.Module(), x, x, x, None, tree_layout=layout)[0].device.type == device
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,11 @@ class FusedNorm(nn.Module):
         return torch.addcmul(x, x, self.weight)
 
 
+def float32_residual(_: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A hook for the first layer. Sums along the residual stream are where much of bfloat16's error comes from."""
+    return (arguments[0].float(), *arguments[1:])
+
+
 @torch.inference_mode()
 def fused_norms(network: nn.Module) -> dict[str, nn.Module]:
     """A stand-in for each RMS norm that one of the two usual forms reproduces, by the module's name."""

@@ -1,5 +1,6 @@
 """Temporary changes to other libraries."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
@@ -29,6 +30,8 @@ def no_hub_kernels() -> Iterator[None]:
         raise ModelError(f"{repository} is code from the hub, which is fetched only for a model with ,hub_kernels")
 
     with ExitStack() as patches:
+        # bitsandbytes would warn that it has gone without a kernel, whether or not it is used.
+        patches.enter_context(replaced(logging.getLogger("bitsandbytes.backends.cpu.ops"), "disabled", True))
         for module, name in _KERNEL_FETCHERS:
             with suppress(ImportError, AttributeError):
                 patches.enter_context(replaced(import_module(module), name, refuse))

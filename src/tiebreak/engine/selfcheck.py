@@ -15,7 +15,7 @@ from tiebreak.engine import onednn
 from tiebreak.engine.attention import tree_attention
 from tiebreak.engine.engine import Engine, Sharing
 from tiebreak.engine.layout import TreeLayout
-from tiebreak.engine.norms import fused_norms
+from tiebreak.engine.norms import float32_residual, fused_norms
 from tiebreak.engine.tree import SHORTEST_FORK, Request, Tokens, pack_trees
 from tiebreak.errors import first_line
 from tiebreak.progress import log
@@ -66,7 +66,10 @@ def tune(engine: Engine, text: Tokens, *, bfloat16: bool, verdicts: Sequence[Req
     if not (engine.varlen and _best_sharing(engine, check, tolerance) == "tree"):
         engine.varlen = False
         _best_sharing(engine, check, tolerance)
-    _swap_in(engine.network, fused_norms, [(check, tolerance)])
+    if not can_pack(engine.device) and _swap_in(engine.network, fused_norms, [(check, tolerance)]) and engine.layers:
+        hook = engine.layers[0].register_forward_pre_hook(float32_residual)
+        if not check.passes(tolerance):
+            hook.remove()
     return str(dtype).removeprefix("torch.")
 
 

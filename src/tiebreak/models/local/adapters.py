@@ -63,7 +63,8 @@ def _add_adapter(network: Any, adapter: Weights, *, is_shared: bool) -> bool:
                 raise ValueError(f"the adapter does not fit this model: {problem}")
         except (ValueError, RuntimeError, KeyError) as error:
             problem = f"the adapter has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-            raise ValueError(problem) from error
+            is_nf4 = getattr(network, "is_loaded_in_4bit", False) and any(".experts." in key for key in tensors)
+            raise ValueError(f"an adapter of experts needs ,nf4=linear: {problem}" if is_nf4 else problem) from error
     return changes_base
 
 
