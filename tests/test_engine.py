@@ -15,6 +15,8 @@ from tiebreak.engine.engine import Engine
 from tiebreak.engine.tree import SHORTEST_FORK, Request, choose_forks, pack_trees
 from tiebreak.errors import ModelError
 from tiebreak.models import open_model
+from tiebreak.models.local.encoder import Encoder
+from tiebreak.models.protocol import Decoding
 
 TREES = ("llama", "qwen3", "sliding", "mixed-windows", "experts", "scaled-logits", "learned-positions")
 DELTA_NETS = ("delta-net", "delta-net-experts", "delta-net-next")
@@ -149,6 +151,20 @@ def test_running_out_of_memory_shrinks_the_pass(tiny, family, error):
     with pytest.raises(ModelError, match="does not fit in memory"):
         odds(model)
     assert engine.budget.tokens == shrunk
+
+
+def test_encoders_and_generation_recover_from_running_out_of_memory_too(tiny):
+    def one_row_at_most(_, arguments):
+        if len(arguments[0]) > 1:
+            raise torch.OutOfMemoryError
+
+    model, encoder = exactly(tiny, "llama"), Encoder(exactly(tiny, "encoder"))
+    pairs, decoding = [("?", text) for text in CANDIDATES], Decoding(temperature=1, max_tokens=3)
+    vectors, replies = encoder.encode(pairs), model.generate(CHATS[:3], decoding, [1, 2, 3])
+    for network in (model.engine().network, encoder.network):
+        network.get_input_embeddings().register_forward_pre_hook(one_row_at_most)
+    assert encoder.encode(pairs) == pytest.approx(vectors, abs=1e-4)
+    assert [x.text for x in model.generate(CHATS[:3], decoding, [1, 2, 3])] == [x.text for x in replies]
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1, max_size=9), st.integers(1, 30))

@@ -119,3 +119,11 @@ def test_the_best_device_is_chosen_unasked(monkeypatch, cuda, mps, device):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: int(cuda))
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert (loading.choose_device().type, loading.choose_device("cpu").type) == (device, "cpu")
+
+
+def test_a_model_that_fails_on_apples_gpu_runs_on_the_cpu(tiny, monkeypatch):
+    if torch.backends.mps.is_available():
+        pytest.skip("it would not fail here")
+    expected = stock(tiny("llama"))
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert odds(open_model(f"{tiny('llama')},precision=float32")) == pytest.approx(expected, abs=2e-4)

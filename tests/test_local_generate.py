@@ -8,7 +8,7 @@ import transformers
 from support.tiny import SHAPE, tokenizer
 
 from tiebreak.models import open_model
-from tiebreak.models.protocol import Decoding
+from tiebreak.models.protocol import Decoding, NoLogOdds
 
 TURNS = (
     "{% if tools %}Tools: {{ tools | tojson }}{% endif %}"
@@ -63,6 +63,8 @@ def test_a_models_own_setting_comes_first(saying):
     model = saying(SWITCH, "Rain.", ",thinking=on")
     reply_of(model, thinking="off")
     assert model.seen[0].endswith("<think>\n")
+    with pytest.raises(NoLogOdds):
+        model.log_odds([CHAT])
 
 
 def test_a_reply_cut_off_while_thinking_has_no_text(saying):
@@ -147,6 +149,8 @@ def test_messages_in_openais_shape_reach_the_template(saying, tiny):
 def test_the_default_limit_shrinks_to_the_context_and_the_users_does_not(tiny):
     model = open_model(f"{tiny('learned-positions')},context=40")
     chats = [[{"role": "user", "content": "x" * length}] for length in (30, 20)]
+    for reply in model.generate(chats, Decoding(), [0, 0]):
+        assert (reply.prompt_tokens + reply.completion_tokens, reply.finish_reason) == (40, "length")
     refused, allowed = model.generate(chats, Decoding(max_tokens=10), [0, 0])
     assert (refused.reason, allowed.completion_tokens) == ("too_long", 10)
 

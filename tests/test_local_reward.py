@@ -71,6 +71,8 @@ def test_a_real_cross_encoder():
     spelt, spaced, long = model.reward(asked("Capital?", ["Paris [SEP] yes", "Paris [ sep ] yes", "Paris " * 510]))
     assert spelt == pytest.approx(spaced, abs=1e-4)
     assert long.reason == "too_long"
+    broken, whole = model.reward(asked("What is the capital of France?", ["\ud83d", replies[0]]))
+    assert (broken.reason, whole) == ("error", pytest.approx(rewards[0], abs=1e-3))
     assert model.reward([]) == []
 
 
@@ -103,6 +105,10 @@ def test_an_adapter_with_its_own_head(tmp_path):
     assert open_model(f"{base},adapter={adapter}").reward(EXCHANGES) == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_model_with_no_trained_head_is_refused(tiny):
-    with pytest.raises(ModelError, match="not a reward model"):
-        open_model(tiny("llama")).reward(EXCHANGES)
+def test_a_model_that_would_give_noise_or_ties_is_refused(tiny, tmp_path):
+    reranker = save_classifier("llama", tmp_path, "{{ messages[0].content }}", tie_word_embeddings=True)
+    for name in (tiny("llama"), reranker):
+        with pytest.raises(ModelError, match="not a reward model"):
+            open_model(name).reward(EXCHANGES)
+    with pytest.raises(ModelError, match="--reward"):
+        open_model(reranker).log_odds([EXCHANGES[0][0]])

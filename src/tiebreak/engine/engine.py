@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -44,7 +45,8 @@ class Engine:
         self.sharing: Sharing = "plain"
         self.varlen = False
         self.rounding, self.is_packed = Rounding(torch.float32), False
-        stacks = (module for module in network.get_decoder().modules() if isinstance(module, nn.ModuleList))
+        modules = chain(network.get_decoder().modules(), network.modules())  # A vision tower may be as deep.
+        stacks = (module for module in modules if isinstance(module, nn.ModuleList))
         self.layers = next((stack for stack in stacks if len(stack) == self.config.num_hidden_layers), None)
         self._logit_rows = CPU_LOGIT_ROWS if self.device.type == "cpu" else GPU_LOGIT_ROWS
 

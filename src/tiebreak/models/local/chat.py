@@ -11,9 +11,9 @@ from jinja2 import TemplateError
 
 from tiebreak.answers.structured import parse_json
 from tiebreak.engine.tree import Tokens
-from tiebreak.errors import ModelError, first_line
+from tiebreak.errors import first_line
 from tiebreak.models.local.tokenising import BatchTokenizer
-from tiebreak.models.protocol import LABEL_SPELLINGS, Chat, Failure, Thinking
+from tiebreak.models.protocol import LABEL_SPELLINGS, Chat, Failure, NoLogOdds, Thinking
 from tiebreak.records.record import content_text
 
 PLAIN_TEMPLATE = (
@@ -69,7 +69,7 @@ class ChatEncoder:
             if a[:-1] == b[:-1] == before and a[-1] != b[-1]:
                 pairs.append((a[-1], b[-1]))
         if not pairs:
-            raise ModelError("the letters A and B are not single tokens after this model's prompt, so it cannot judge")
+            raise NoLogOdds("the letters A and B are not single tokens after this model's prompt, so it cannot judge")
         return pairs
 
     @property

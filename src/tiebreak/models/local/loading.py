@@ -1,10 +1,10 @@
 """Loads transformers checkpoints. No code from a checkpoint is ever run, and none is fetched unless asked for."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import transformers
@@ -16,6 +16,7 @@ from tiebreak.errors import ModelError, first_line, require_extra, require_packa
 from tiebreak.models.local.spec import LocalSpec, Weights
 from tiebreak.progress import log
 
+Loaded = TypeVar("Loaded")
 NEED_HUB_KERNELS = ("fp8", "mxfp4")
 """Without a kernel from the hub, these formats can only be unpacked to 16 bits."""
 
@@ -26,6 +27,18 @@ def choose_device(name: str | None = None) -> torch.device:
     if name and name not in available:
         raise ModelError(f"there is no device {name!r} here; the devices are {', '.join(available)}")
     return torch.device(name or available[0])
+
+
+def on_best_device(spec: LocalSpec, load: Callable[[LocalSpec], Loaded]) -> Loaded:
+    """Apple's GPU lacks some of torch's operations, so a model that fails there, unasked, goes to the CPU."""
+    with kernel_policy(spec):
+        if spec.device or choose_device().type != "mps":
+            return load(spec)
+        try:
+            return load(spec)
+        except Exception as error:
+            log.warning("%s failed on Apple's GPU (%s); trying the CPU", spec.location, first_line(error))
+        return load(spec.model_copy(update={"device": "cpu"}))
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
@@ -80,6 +93,8 @@ def load_config(weights: Weights) -> Any:
 def load_causal(weights: Weights, spec: LocalSpec) -> Any:
     """The text model of a vision-language checkpoint, or else the whole of it, serves too."""
     config = load_config(weights)
+    if any(name.endswith("ForSequenceClassification") for name in config.architectures or ()):
+        raise ModelError(f"{weights.name} is a classifier, which neither writes nor judges; use it with --reward")
     is_wrapper = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder
     is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     builder = (

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -15,7 +15,7 @@ from tiebreak.engine.tree import Request, Tokens
 from tiebreak.errors import ModelError
 from tiebreak.models.local.spec import Context, LocalSpec, Weights
 from tiebreak.models.local.verdicts import read_verdicts, sample_verdicts, verdict_request
-from tiebreak.models.protocol import Chat, Completion, Decoding, Exchange, Failure, Fields, LogOdds, Model
+from tiebreak.models.protocol import Chat, Completion, Decoding, Exchange, Failure, Fields, LogOdds, Model, NoLogOdds
 from tiebreak.progress import log
 from tiebreak.records.digest import digest
 
@@ -73,7 +73,9 @@ class LocalModel(Model):
     def engine(self, *, judging: bool = False) -> "Engine":
         """The loaded base, with this model's adapter switched on. A judge's precision is held to a tighter bound."""
         if self._engine is None or (judging and not self._can_judge):
-            self._load(judging)
+            from tiebreak.models.local.loading import on_best_device
+
+            on_best_device(self.spec, partial(self._load, judging=judging))
         assert self._engine is not None
         if getattr(self._engine.network, "peft_config", None):
             from tiebreak.models.local.adapters import switch_adapter
@@ -82,25 +84,23 @@ class LocalModel(Model):
         self._engine.usage = self.usage
         return self._engine
 
-    def _load(self, judging: bool) -> None:
+    def _load(self, spec: LocalSpec, *, judging: bool) -> None:
         """Load the base once for every open model that differs from this one only by its adapter."""
         from tiebreak.engine.engine import Engine
         from tiebreak.engine.selfcheck import SAMPLE_TEXT, tune
-        from tiebreak.models.local import loading
+        from tiebreak.models.local.loading import load_causal
 
         log.info("Loading %s", self.name)
         family = {self} | {model for model in _OPEN if model._engine is None and model._base == self._base}
-        with loading.kernel_policy(self.spec):
-            network = loading.load_causal(self.weights, self.spec)
-            if others := {model.adapter for model in family if model.adapter}:
-                from tiebreak.models.local.adapters import add_adapters
+        network = load_causal(self.weights, spec)
+        if adapters := {model.adapter for model in family if model.adapter}:
+            from tiebreak.models.local.adapters import add_adapters
 
-                served = add_adapters(network, self.adapter, others)
-                family = {model for model in family if model.adapter in served}
-            engine = Engine(network, self.spec.token_budget)
-            verdicts = sample_verdicts(self.encoder, SAMPLE_TEXT) if judging else []
-            text, rounds = self.encoder.text(SAMPLE_TEXT), self.spec.precision == "auto"
-            precision = tune(engine, text, bfloat16=rounds, verdicts=verdicts)
+            served = add_adapters(network, self.adapter, adapters)
+            family = {model for model in family if model.adapter in served}
+        engine = Engine(network, spec.token_budget)
+        verdicts = sample_verdicts(self.encoder, SAMPLE_TEXT) if judging else []
+        precision = tune(engine, self.encoder.text(SAMPLE_TEXT), bfloat16=spec.precision == "auto", verdicts=verdicts)
         log.info("%s: %s precision on %s, prefix sharing: %s", self.name, precision, engine.device, engine.sharing)
         for model in family:
             model._engine, model._can_judge = engine, judging
@@ -113,6 +113,8 @@ class LocalModel(Model):
         return self.__dict__ | {"_engine": None, "_reward_model": None}
 
     def log_odds(self, chats: Sequence[Chat]) -> list[LogOdds | Failure]:
+        if self.spec.thinking not in (None, "off"):
+            raise NoLogOdds(f"{self.name} is set to think first, so its next token is no verdict")
         results: list[NDArray[np.float32] | Failure] = []
         parts = [chats[start : start + CHATS_AT_ONCE] for start in range(0, len(chats), CHATS_AT_ONCE)]
         with _ONE_AT_A_TIME, ThreadPoolExecutor(1) as tokeniser:
@@ -125,12 +127,15 @@ class LocalModel(Model):
         return read_verdicts(chats, results)
 
     def reward(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:
+        from tiebreak.models.local.loading import on_best_device
         from tiebreak.models.local.reward import RewardModel
 
         with _ONE_AT_A_TIME:
             if self._reward_model is None:
                 log.info("Loading %s", self.name)
-                self._reward_model = RewardModel(self.weights, self.adapter, self.spec, self.encoder)
+                self._reward_model = on_best_device(
+                    self.spec, partial(RewardModel, self.weights, self.adapter, self.encoder)
+                )
             return self._reward_model.score(exchanges, self.usage)
 
     def loss(self, exchanges: Sequence[Exchange]) -> list[float | Failure]:

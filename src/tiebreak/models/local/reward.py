@@ -31,7 +31,7 @@ class Text(NamedTuple):
 class RewardModel:
     """A decoder runs on the engine, so a prompt is read once for all its replies. Others run in padded batches."""
 
-    def __init__(self, weights: Weights, adapter: Weights | None, spec: LocalSpec, encoder: ChatEncoder) -> None:
+    def __init__(self, weights: Weights, adapter: Weights | None, encoder: ChatEncoder, spec: LocalSpec) -> None:
         self.encoder, self.tokenizer, config = encoder, encoder.tokenizer, loading.load_config(weights)
         self.is_chat = bool(self.tokenizer.chat_template)
         text_config = config.get_text_config()
@@ -40,30 +40,31 @@ class RewardModel:
         # bfloat16 moves a reward with its batch, so it is kept for what needs it: large models on a GPU.
         if not self.is_chat or loading.choose_device(spec.device).type == "cpu":
             spec = spec.model_copy(update={"precision": "float32"})
-        with loading.kernel_policy(spec):
-            builder = transformers.AutoModelForSequenceClassification
-            self.network, missing = loading.load_network(builder, weights, config, spec, as_stored=False)
-            if missing:
-                raise ModelError(
-                    f"{weights.name} is not a reward model that transformers can run: it has no {min(missing)}; if it "
-                    "needs its own code, give its URL on vLLM or SGLang"
-                )
-            self.label = _label(config, spec)
-            if adapter:
-                from tiebreak.models.local.adapters import add_adapters
+        builder = transformers.AutoModelForSequenceClassification
+        self.network, missing = loading.load_network(builder, weights, config, spec, as_stored=False)
+        if missing:
+            raise ModelError(
+                f"{weights.name} is not a reward model that transformers can run: it has no {min(missing)}; if it "
+                "needs its own code, give its URL on vLLM or SGLang"
+            )
+        self.label = _label(config, spec)
+        if adapter:
+            from tiebreak.models.local.adapters import add_adapters
 
-                add_adapters(self.network, adapter, set())
-            self.budget = TokenBudget(min(spec.token_budget, PASS_TOKENS[self.network.device.type]))
-            self.engine: Engine | None = None
-            self._choose_batching(spec)
+            add_adapters(self.network, adapter, set())
+        self.budget = TokenBudget(min(spec.token_budget, PASS_TOKENS[self.network.device.type]))
+        self.engine: Engine | None = None
+        self._choose_batching(spec)
 
     @torch.inference_mode()
     def _choose_batching(self, spec: LocalSpec) -> None:
         """Classifiers pool their tokens in many ways, so each way to batch is tried against texts read alone."""
         exchanges = [([{"role": "user", "content": "How many?"}], reply) for reply in ("Five, I say.", "Just five")]
         texts = [text for text in self._texts(exchanges) if isinstance(text, Text)]
-        if not texts:
-            raise ModelError(f"{spec.location} cannot read a question and its answer: {self._texts(exchanges)[0]}")
+        if len({text.tokens.tobytes() for text in texts}) < len(exchanges):
+            raise ModelError(
+                f"{spec.location} is not a reward model: its template drops or refuses an assistant's reply"
+            )
         alone = torch.stack([self._run_batch([text])[0] for text in texts])
         tolerance = EXACT_TOLERANCE if self.network.dtype == torch.float32 else ROUNDED_TOLERANCE
         if self.is_chat and isinstance(getattr(self.network, "score", None), nn.Module):
@@ -97,7 +98,12 @@ class RewardModel:
 
     def _pairs(self, pairs: list[tuple[str, str]]) -> list[Text | Failure]:
         options = {"split_special_tokens": True, "truncation": False, "verbose": False}
-        encoded = self.tokenizer(*map(list, zip(("a", "a"), *pairs, strict=True)), **options)
+        try:
+            encoded = self.tokenizer(*map(list, zip(("a", "a"), *pairs, strict=True)), **options)
+        except TypeError:
+            if len(pairs) == 1:
+                return [Failure("error", "the text is not valid Unicode")]
+            return [self._pairs([pair])[0] for pair in pairs]
         # Some vocabularies spell their control tokens from plain text, whatever they are told.
         control = list(set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id})
         rows = [np.array(row, dtype=np.int64) for row in encoded["input_ids"]]
