@@ -69,14 +69,20 @@ class Match(NamedTuple):
     challenger: int
 
 
+class Loss(NamedTuple):
+    winner: int
+    lead: float
+    calls: int
+
+
 @dataclass
 class Knockout:
     """One question's contest. An answer goes by the place of the first candidate that gives it."""
 
     question: Question
     groups: list[list[int]]
-    losses: dict[int, tuple[int, float]] = field(default_factory=dict)
-    """For each answer that is out, in the order that they fell: who beat it, and by how much."""
+    losses: dict[int, Loss] = field(default_factory=dict)
+    """For each answer that is out, in the order that they fell."""
     failure: Failure | None = None
 
     def matches(self) -> list[Match]:
@@ -92,17 +98,18 @@ class Knockout:
         if isinstance(last := swapped or verdict, Failure):
             self.failure = self.failure or last
         elif swapped == "A":
-            self.losses[match.holder] = match.challenger, CLEAR
+            self.losses[match.holder] = Loss(match.challenger, CLEAR, 2)
         else:
-            self.losses[match.challenger] = match.holder, NARROW if swapped else CLEAR
+            self.losses[match.challenger] = Loss(match.holder, NARROW, 2) if swapped else Loss(match.holder, CLEAR, 1)
 
-    def scores(self) -> list[float]:
-        """0 for the winner, and unknown for a candidate that took no part."""
+    def block(self) -> Block:
+        """A score, which is 0 for the winner and unknown for one that took no part, and the calls spent on its loss."""
         of_answer: dict[int, float] = {}
-        for loser, (winner, lead) in reversed(self.losses.items()):
-            of_answer[loser] = of_answer.get(winner, 0.0) - lead
+        for loser, loss in reversed(self.losses.items()):
+            of_answer[loser] = of_answer.get(loss.winner, 0.0) - loss.lead
         of_place = {place: of_answer.get(group[0], 0.0) for group in self.groups for place in group}
-        return [of_place.get(place, nan) for place in range(len(self.question.replies))]
+        calls = {loser: loss.calls for loser, loss in self.losses.items()}
+        return [[of_place.get(place, nan), calls.get(place, 0)] for place in range(len(self.question.replies))]
 
 
 def _read(reply: str, _: Request) -> str | None:
@@ -111,6 +118,7 @@ def _read(reply: str, _: Request) -> str | None:
 
 class Pairwise(ModelSignal, CachingSignal):
     name, default_first, meanings = "pairwise", True, {"score": "the pairwise judge's verdicts"}
+    columns, weight_scale = ("score", "calls"), (1.0, 0.0)
 
     def __init__(self, model: ModelLike, weights: str | None = None) -> None:
         super().__init__(model, weights)
@@ -124,7 +132,7 @@ class Pairwise(ModelSignal, CachingSignal):
         return 2 * (len(entrants(question)) - 1)
 
     def remarks(self, question: Question, block: Block) -> list[str]:
-        return ["the judge's verdict changed with the order"] if (block % CLEAR == NARROW).any() else []
+        return ["the judge's verdict changed with the order"] if (block[:, 0] % CLEAR == NARROW).any() else []
 
     def warm_up(self) -> None:
         if self.model.is_local:
@@ -141,4 +149,4 @@ class Pairwise(ModelSignal, CachingSignal):
             swapped = iter(self._writer.letters(self.fingerprint, requests, cache))
             for (contest, match), verdict in zip(matches, verdicts, strict=True):
                 contest.record(match, verdict, next(swapped) if verdict == "B" else None)
-        return [contest.failure or contest.scores() for contest in contests]
+        return [contest.failure or contest.block() for contest in contests]
