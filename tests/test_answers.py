@@ -287,6 +287,10 @@ def test_no_option(text):
         ("The capital is Canberra.", "prose", False),
         ("The capital is Canberra, founded in 1913.", "prose", False),
         ("Revenue rose 5% in the quarter, beating forecasts.", "prose", False),
+        ("The answer is **yes, no, no**.", "yes,no,no", True),
+        ("Answer:\n1 2\n3 4\nThat is the grid.", "1 2\n3 4", True),
+        ("Answer:\nCanberra\nReason: it is inland", "canberra", True),
+        ("#### **7. Store:**\nKeep it cold, and drink it within a week.", "prose", False),
         ("Autumn\n\nLeaves fall,\nwinds call.", "prose", False),
         ("Dear Sam,\n\nThanks for the letter.", "prose", False),
         ("Great question!\n\nIt depends on the year you mean.", "prose", False),
@@ -301,6 +305,17 @@ def test_no_option(text):
 )
 def test_phrases_and_prose(text, expected, stated):
     assert (value(text, FACT), read(text, FACT).stated) == (expected, stated)
+
+
+def test_nothing_is_inferred_from_a_piece_of_writing():
+    assert read("So we sold 40 boats in that year.", "Translate: Wir verkauften also 40 Boote.").kind == "prose"
+
+
+@pytest.mark.parametrize(
+    "text", ["Let us add. " + "1 + " * 200, '{"reasoning": "First we add the', "Red is warm, and blue is not. " * 3 + "x" * 250]
+)
+def test_a_reply_that_breaks_off_has_no_answer(text):
+    assert read(text, CHOICE).kind == "none"
 
 
 def test_a_rise_is_not_a_fall():

@@ -72,6 +72,12 @@ class Context:
         return self.numeric or self.asks("number") or bool(_ARITHMETIC.search(self.prompt[-2000:]))
 
     @cached_property
+    def wants_text(self) -> bool:
+        """It asks for a piece of writing, in which a number or a "yes" is not the answer."""
+        order = self.words(self.prompt).pattern(r"(?:^|[.:?\n] ?|please |you |请)<asks_text>")
+        return not self.numeric and not self.options and bool(order.search(self.prompt[:400]))
+
+    @cached_property
     def verbatim(self) -> bool:
         """The question shows code, so case and spacing in a string matter."""
         prompt = self.prompt

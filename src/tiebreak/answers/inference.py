@@ -25,6 +25,8 @@ _NOT_PLAIN_NUMBERS = re.compile(r"[\\^<>≤≥≠√π±]|\d ?[-+*×÷] ?\d|\d!"
 def infer_answer(text: str, context: Context) -> Answer | None:
     whole = text.strip()
     found = _alone(whole, context) or (_called_right(whole, context) if context.options else None)
+    if not found and context.wants_text:
+        return None
     opening = found or _opening(whole, context)
     if found or (opening and opening.kind != "quantity"):
         return opening
@@ -51,7 +53,7 @@ def _alone(whole: str, context: Context) -> Answer | None:
     is_long = is_sentence(plain(span), words, LONGEST_BARE) or (span != first_sentence(span) and length(span) > 3)
     if answer.kind == "prose" or (answer.kind == "phrase" and is_long and answer.key not in ("yes", "no")):
         return None
-    if answer.kind == "phrase" and (span.endswith((",", ":")) or (length(span) > 2 and within(span, context))):
+    if answer.kind == "phrase" and (span.endswith((",", ":")) or (length(span) > 2 and not context.wants_text and within(span, context))):
         return None
     if answer.kind == "options" and is_long and context.options and _goes_through_options(span, answer, context):
         return None
@@ -135,7 +137,7 @@ def conclusion(text: str, context: Context) -> Answer | None:
     ending = _ending(text.strip(), words)
     if not ending or not _is_finished(ending[-1]):
         return None
-    cue = words.pattern(r"(?:^\W{0,3}|[,，;] ?)<conclusions>[,，:]? ?").search(ending[-1])
+    cue = words.pattern(r"(?:^\W{0,3}|[,，;] ?)<conclusions>(?! far\b)[,，:]? ?").search(ending[-1])
     answer = cue and within(ending[-1][cue.end() :], context, is_conclusion=True)
     return answer.placed("conclusion", text.rfind(ending[-1]), False) if answer else None
 
@@ -152,7 +154,8 @@ def _closing(text: str, context: Context) -> Answer | None:
     if text[:start].rstrip(" ").endswith(("\n\n", ":\n", ".\n", "。\n")) and len(last) < 200:
         answer = read_value(last, context)
         is_label = answer.kind == "options" and (" " not in last or text[:start].rstrip("* \n").endswith(":"))
-        if is_label or (answer.key in ("yes", "no") and len(last) < 10) or answer.kind == "quantity":
+        is_set_off = answer.is_short and _BOLD.fullmatch(last) and text[:start].rstrip("* \n").endswith(":")
+        if is_label or is_set_off or (answer.key in ("yes", "no") and len(last) < 10) or answer.kind == "quantity":
             return answer.placed("bare", start, False)
     is_short = len(ending) == 1 and len(text) < ENDING
     if context.options and not is_short:

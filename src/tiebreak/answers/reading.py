@@ -12,7 +12,7 @@ from tiebreak.answers.extracting import extract
 from tiebreak.answers.inference import conclusion, infer_answer, within
 from tiebreak.answers.languages import language_of, spellings, vocabulary
 from tiebreak.answers.phrases import length, prose_key
-from tiebreak.answers.refusals import is_error, is_refusal
+from tiebreak.answers.refusals import breaks_off, is_error, is_refusal
 from tiebreak.answers.statements import EXPLICIT, Statement, answer_field, statements
 from tiebreak.answers.structured import NO_JSON, Tools, calls_key, find_calls, find_json
 from tiebreak.answers.values import literal_answer, read_value
@@ -90,6 +90,8 @@ def stated_answer(body: str, context: Context) -> Answer | None:
             later = later or answer
     if later and later.marker not in EXPLICIT and not _is_crisp(later):
         # "Answer:" may only open the working.
+        if context.options and (inferred := infer_answer(text, context)) and inferred.kind == "options":
+            return inferred
         concluded = conclusion(text, context) if "\n" in text[later.start :].strip() or not later.stated else None
         return concluded or (None if later.kind == "prose" else later)
     return later
@@ -184,7 +186,9 @@ def _unstated(body: str, context: Context, tools: Tools) -> Answer:
         offered = read_value(answer.text, context) if context.options else answer
         return offered.placed("bare", 0, True) if offered.kind == "options" else answer
     spoken = context.speaking(language_of(body[-300:], context.language))
-    return infer_answer(body, spoken) or Answer("prose", prose_key(body), body.strip())
+    if not body.lstrip().startswith('{"') and (inferred := infer_answer(body, spoken)):
+        return inferred
+    return NOTHING if breaks_off(body, context) else Answer("prose", prose_key(body), body.strip())
 
 
 def _is_about(value: Any, body: str) -> bool:

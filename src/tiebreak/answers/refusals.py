@@ -1,4 +1,4 @@
-"""Replies that give no answer: a model's refusal, or an error that was saved in place of its text."""
+"""Replies that give no answer: a refusal, an error that was saved in place of a text, or a text that breaks off."""
 
 import re
 
@@ -7,6 +7,8 @@ from tiebreak.answers.languages import every_language, spellings
 from tiebreak.answers.phrases import first_sentence, sentences
 
 LONGEST_REFUSAL = 1200
+_LOOP = 300
+_OPEN_OBJECT = re.compile(r'(?:``` ?(?:json)?\s*)?\{\s*"')
 _FAULT = (
     r"rate.?limit|too many requests|timed? ?out|quota|overloaded|service (?:is )?(?:temporarily )?unavailable"
     r"|internal (?:server )?error|bad gateway"
@@ -53,6 +55,17 @@ def is_error(body: str, context: Context) -> bool:
     )
 
 
+def breaks_off(body: str, context: Context) -> bool:
+    """It ran into its token limit: it ends in a loop, within a JSON object, or before it has chosen an option."""
+    text = body.strip()
+    if len(text) > _LOOP and text[-_LOOP:] in text[-2 * _LOOP : -1] and text[-_LOOP:].count(text[-20:]) > 2:
+        return True
+    is_open = text[-1] not in ".!?。！？)]}*\"'`$"
+    return bool(_OPEN_OBJECT.match(text) and text.count("{") > text.count("}")) or (
+        is_open and len(text) > _LOOP and bool(context.options)
+    )
+
+
 def is_refusal(body: str, context: Context) -> bool:
     """It opens by declining or by not knowing, and does not go on to answer."""
     text = body.strip()
@@ -88,7 +101,7 @@ def _is_title(text: str) -> bool:
 def _asks_to_translate_one(context: Context) -> bool:
     """A short prompt that asks for a translation of "Je ne sais pas" is answered by "I don't know"."""
     prompt = context.prompt
-    if len(prompt) > 300 or not context.asks("wording"):
+    if len(prompt) > 300 or not context.asks("text"):
         return False
     phrases = (spellings(name) for name in ("unknowns", "unknowns_last", "declines", "declines_last"))
     return any(phrase in prompt.lower() for listed in phrases for phrase in listed)

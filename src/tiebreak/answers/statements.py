@@ -27,7 +27,7 @@ class Statement(NamedTuple):
 
 _GAP = r"[*_ ]{0,5}"
 _SAID = (
-    rf"(?:[*_,]{{0,3}} ?<adjectives>){{0,2}}(?: (?:to|for) [^.:\n]{{1,80}}?)?{_GAP},? ?"
+    rf"(?:[*_,]{{0,3}} ?<adjectives>){{0,2}}(?: (?:to|for|from|among|based on) [^.:\n]{{1,80}}?)?{_GAP},? ?"
     rf"(?:(?P<link><links>)(?:{_GAP},? ?(?:<fillers>|(?P<rough><roughly>))(?= |,|[^\x00-\x7f]|\d),?)*"
     rf"(?:{_GAP}[:：,，、])?"
     rf"|(?P<colon>[:：]|=>?|→|[-–—](?= ))|(?P<heading>(?=\r?\n)))(?:[*_]{{1,3}}(?=\s))?\s{{0,8}}"
@@ -36,7 +36,7 @@ _LEADING_MARKS = re.compile(r"(?:[>•]\s*|[-*+] (?=\D|\d+\W*(?:\n|$)))+")
 _HEADING = re.compile(r"[\W\d_]*(?:\w+ ){0,2}[*_]*")
 _DISPLAY = re.compile(r"(?:\$\$|\\\[|```\w*\n)(.+?)(?:\$\$|\\\]|```)", re.S)
 _LETTER = re.compile(r"\W{0,3}[A-Z](?![\w' ])")
-_HASHES = re.compile(r"(?:(?<=\s)|^)#### *+(?![*A-Z][*\w]+ |\d+\. )([^\n#]{1,80})(?=\n|$)")
+_HASHES = re.compile(r"(?:(?<=\s)|^)#### *+(?![*A-Z][*\w]+ |\**\d+\. )([^\n#]{1,80})(?=\n|$)")
 _FIELD = re.compile(r"""\\?["']\s*:\s*""")
 _TAG = re.compile(r"[>\]](.*?)(?:</(?:final_?)?answer>|\[/answer\])", re.I | re.S)
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*(?:(\{)|(?<=\s)([^\s$]+))|<\|begin_of_box\|>(.{1,2000}?)<\|end_of_box\|>", re.S)
@@ -78,7 +78,7 @@ def statements(text: str, has_options: bool = False) -> Iterator[Statement]:
                 continue
         elif mark == "####":
             hashes = _HASHES.match(text, start)
-            is_heading = hashes and text[hashes.end() :].strip() and not re.match(r"\W{0,2}\d", hashes[1])
+            is_heading = hashes and text[hashes.end() :].strip() and not re.fullmatch(r"\W{0,2}\d\S*[\w ]{0,12}\s*", hashes[1])
             found = Statement(start, "label", hashes[1]) if hashes and not is_heading else None
         elif mark == "\na:":
             line = text[start + 3 :].strip()
@@ -122,11 +122,29 @@ def _said(text: str, start: int, noun: str, language: str) -> Statement | None:
         match = words.pattern(r"(?P<link>(?P<rough>(?!))?)[*_]{0,2} ?(?=[*$(]*(?:-?\d|(?-i:[A-J])\b))").match(text, end)
         if not match or not (words.is_verbless or noun in spellings("choice")):
             return None
-    elif match["heading"] is not None and not _HEADING.fullmatch(lead):
+    elif match["heading"] is not None and not (_HEADING.fullmatch(lead) and _is_headed(lead + text[start])):
         return None
-    value = _value(text[match.end() : match.end() + LONGEST_ANSWER], words)
+    rest = text[match.end() : match.end() + LONGEST_ANSWER]
+    value = (_rows(rest) if "\n" in match[0] else None) or _value(rest, words)
     marker: Marker = "label" if match["link"] is None else "phrase"
     return Statement(start, marker, value, language, bool(match["rough"])) if value else None
+
+
+def _is_headed(line: str) -> bool:
+    """Not so "return answer"."""
+    return not line.lstrip()[0].islower()
+
+
+def _rows(rest: str) -> str | None:
+    """Several lines of one answer, as a grid or a list has. A sentence or a new label is no further row."""
+    first, *others = rest.strip().partition("\n\n")[0].splitlines() or [""]
+    is_numbered = re.match(r"1[.)] ", first)
+    rows = [first]
+    for line in others:
+        if not is_numbered and (re.search(r"[.!?。`]\s*$", rows[-1] + "\n" + line, re.M) or (":" in line) != (":" in first)):
+            break
+        rows.append(line)
+    return "\n".join(rows) if len(rows) > 1 and not re.match(r"[-*+•>] |\$\$|\\\[|```|[\[{]", first) else None
 
 
 def _value(rest: str, words: Vocabulary) -> str | None:

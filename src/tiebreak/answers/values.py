@@ -133,7 +133,7 @@ def _short(bare: str, text: str, words: Vocabulary) -> Answer:
         return Answer("phrase", date, text)
     if answer := _quantity(bare, text, words):
         return answer
-    if verdict := words.pattern(r"(?:(<yes>)|<no>)(?:[,.:;!](?: .*|[^\x00-\x7f].*)?| [-—] .*)?").fullmatch(bare):
+    if verdict := words.pattern(r"(?:(<yes>)|<no>)(?:[,.:;!](?! ?(?:<yes>|<no>)(?:[,.;]|$))(?: .*|[^\x00-\x7f].*)?| [-—] .*)?").fullmatch(bare):
         return Answer("phrase", "yes" if verdict[1] else "no", text)
     if bare[:1] + bare[-1:] in _BRACKETS and isinstance(literal := parse_literal(bare), list | tuple):
         return literal_answer(literal, text)

@@ -5,16 +5,14 @@ from typing import Any
 
 from tiebreak.answers import Answer, Context
 from tiebreak.answers.dates import CANONICAL
-from tiebreak.answers.languages import Vocabulary
 from tiebreak.answers.markup import plain
-from tiebreak.answers.phrases import first_sentence, gives, is_denied, sentences, terms
+from tiebreak.answers.phrases import first_sentence, gives, sentences, terms
 from tiebreak.answers.values import is_same, read_value
 from tiebreak.grading.gold import as_text, gold_answer
 from tiebreak.grading.verdict import UNREAD, Verdict
+from tiebreak.grading.wording import content, gives_loosely
 
 LONGEST_READ = 20_000
-LONGEST_GOLD = 8
-"""The most content words in a gold answer whose absence shows that a reply is wrong."""
 NEEDS_A_JUDGE = Verdict(None, "words alone cannot tell; use --assessor judge:MODEL")
 
 
@@ -44,7 +42,8 @@ def assess_text(gold: Any, answer: Answer, body: str, context: Context) -> Verdi
         return Verdict(bool(terms(wanted, words)) and terms(wanted, words) == terms(text, words))
     if gives(text, wanted, words):
         return _unless_hedged(text, wanted, answer, context)
-    return _loosely(text, wanted, context)
+    is_given = gives_loosely(text, wanted, context)
+    return NEEDS_A_JUDGE if is_given is None else Verdict(is_given)
 
 
 def _yes_or_no(answer: Answer, context: Context) -> str | None:
@@ -59,10 +58,10 @@ def _yes_or_no(answer: Answer, context: Context) -> str | None:
         return "yes" if verdict[1] else "no"
     asked = next((one for one in reversed(sentences(context.stem[-2000:])) if one.endswith(("?", "？"))), "")
     negation = words.pattern("<negations>")
-    said = set(_content(negation.sub(" ", text), words)) - words.words("auxiliaries")
+    said = set(content(negation.sub(" ", text), words)) - words.words("auxiliaries")
     if (
         not said
-        or not said <= set(_content(asked, words))
+        or not said <= set(content(asked, words))
         or negation.search(asked)
         or words.pattern("<or>").search(asked)
     ):
@@ -78,8 +77,13 @@ def _unless_hedged(text: str, wanted: str, answer: Answer, context: Context) -> 
         sides = [terms(side, words) for side in either.split(text)]
         if all(sides) and "(" not in text:
             return Verdict(False)
-    if any(gives(text, rival, words) for rival in _rivals(wanted, context)):
-        return NEEDS_A_JUDGE
+    if not (rivals := _rivals(wanted, context)):
+        return Verdict(True)
+    # The first sentence to take a side settles it.
+    for sentence in sentences(text):
+        is_gold, is_rival = gives(sentence, wanted, words), any(gives(sentence, rival, words) for rival in rivals)
+        if is_gold or is_rival:
+            return NEEDS_A_JUDGE if is_rival else Verdict(True)
     return Verdict(True)
 
 
@@ -87,66 +91,10 @@ def _rivals(wanted: str, context: Context) -> list[str]:
     """The other side of a question such as "Is it red or blue?"."""
     words = context.words(context.stem + wanted)
     asked, gold = terms(context.stem[-1000:], words), terms(wanted, words)
-    rivals = []
+    rivals: list[str] = []
     for place, word in enumerate(asked):
         if word in words.words("or") and asked[place + 1 : place + 1 + len(gold)] == gold:
             rivals += asked[max(0, place - 1) : place]
         elif word in words.words("or") and asked[max(0, place - len(gold)) : place] == gold:
             rivals += asked[place + 1 : place + 2]
     return [rival for rival in rivals if rival not in gold]
-
-
-def _loosely(text: str, wanted: str, context: Context) -> Verdict:
-    """Right if one sentence has all the words that matter, close together. With only some of them, it is unsure."""
-    words = context.words(text + wanted)
-    gold, asked = _content(wanted, words), set(_content(context.stem[-2000:], words))
-    is_name = wanted.istitle() and 3 <= len(gold) <= 4 and wanted.count(" ") == len(gold) - 1 and "," not in wanted
-    telling = [word for word in gold if word not in asked] or gold
-    said = set(_content(text, words))
-    if " ".join(gold) in " ".join(_content(text, words)) and is_denied(text, " ".join(terms(wanted, words)), words):
-        return Verdict(False)
-    for sentence in sentences(text) if said.issuperset(telling) or is_name else ():
-        given = _content(sentence, words)
-        is_shortened = is_name and f" {gold[0]} {gold[-1]} " in f" {' '.join(given)} "
-        is_whole = len(gold) > 1 and (_are_close(gold, given) or (set(telling) <= set(given) < set(gold)))
-        if (is_shortened or is_whole) and not is_denied(sentence, terms(wanted, words)[-1], words):
-            return Verdict(True)
-    found = [word for word in telling if word in said]
-    numbers = [word for word in telling if word[-1].isdigit()]
-    has_other_number = any(number not in said for number in numbers) and any(
-        w[-1].isdigit() for w in said - asked - set(gold)
-    )
-    is_partial = (
-        2 * len(found) >= len(telling) > 1 and not has_other_number and not _differs_in_a_word(gold, text, words)
-    )
-    return NEEDS_A_JUDGE if is_partial or len(gold) > LONGEST_GOLD else Verdict(False)
-
-
-def _content(text: str, words: Vocabulary) -> list[str]:
-    """Names are often spelt with a letter doubled, or not."""
-    every = terms(text, words)
-    kept = [word for word in every if word not in words.words("particles")] or every
-    return [re.sub(r"([a-z])\1", r"\1", word) if len(word) > 4 else word for word in kept]
-
-
-def _are_close(gold: list[str], given: list[str]) -> bool:
-    """In the gold answer's order with few words between, or turned round, as in "structure of DNA"."""
-    width = len(gold) + 3
-    has_number = any(word[-1].isdigit() for word in gold)
-    turns = len(gold) if len(gold) <= 3 and not has_number else 1
-    for start in (place for place, word in enumerate(given) if word in gold):
-        window = given[start : start + (len(gold) + 1 if has_number else width)]
-        if any(_is_subsequence(gold[turn:] + gold[:turn], window) for turn in range(turns)):
-            return True
-    return False
-
-
-def _is_subsequence(wanted: list[str], given: list[str]) -> bool:
-    remaining = iter(given)
-    return all(word in remaining for word in wanted)
-
-
-def _differs_in_a_word(gold: list[str], text: str, words: Vocabulary) -> bool:
-    """A reply as short as the gold answer, with another word in place of one: "Atlantic Ocean" for "Indian Ocean"."""
-    given = _content(text, words)
-    return len(given) == len(gold) and sum(a != b for a, b in zip(given, gold, strict=True)) == 1
