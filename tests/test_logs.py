@@ -120,6 +120,11 @@ def test_inspect_runs_differ_by_their_settings_and_invalid_samples_are_left_out(
     assert record.tools == [{"type": "function", "function": {"name": "add", "parameters": {}}}]
 
 
+def test_partial_credit_is_wrong_and_half_as_good(tmp_path):
+    (record,) = tiebreak.read(inspect_log(tmp_path / "log.eval", sample("4", "4"), sample("4", "4 or 5", "P")))
+    assert [(c.correct, c.quality) for c in record.candidates] == [(True, 1), (False, 0.5)]
+
+
 def test_an_evalplus_folder_is_a_lineage_for_each_run(tmp_path):
     for name in ("x_temp_0.0", "x_temp_0.0.raw", "y", "y.raw"):
         save(tmp_path / f"{name}.jsonl", [{"task_id": "T/0", "solution": name}])

@@ -14,7 +14,7 @@ from tiebreak import Pick, Record
     ("row", "candidate"),
     [
         ({"tools": ["search"], "response_format": "json"}, {"quality": "high", "reasoning": {"effort": "low"}}),
-        ({"tools": '[{"name": "f"}]', "response_format": [1]}, {"quality": "4", "reasoning": 3}),
+        ({"tools": '[{"name": "f"}]', "response_format": [1]}, {"quality": "4 of 5", "reasoning": 3}),
         ({"tools": {"f": {}}}, {"quality": True, "reasoning": ["a"]}),
     ],
 )
@@ -29,7 +29,7 @@ def test_a_version_1_record_may_hold_anything_under_the_newer_names(tmp_path, ro
 
 
 def test_values_that_fit_are_typed_and_come_back_as_written():
-    candidates = [{"text": "", "quality": 4, "reasoning": "Hm."}, {"text": "", "quality": 0.5}]
+    candidates = [{"text": "", "quality": 4, "reasoning": "Hm."}, {"text": "", "quality": "0.5"}]
     record = Record(prompt="?", tools=[{"type": "function"}], candidates=candidates)
     assert ([c.quality for c in record.candidates], record.tools) == ([4, 0.5], [{"type": "function"}])
     assert json.dumps(record.to_dict()["candidates"]) == json.dumps(candidates)

@@ -192,6 +192,13 @@ def test_an_arena_row_is_a_preference(content):
     assert (record.prompt, answers(record, "quality")) == ("q", [("gpt", "x", 1), ("llama", "y", 0)])
 
 
+def test_a_side_with_no_reply_is_not_dropped():
+    (record,) = read("prompt,model_a,model_b,response_a,response_b,winner / q,gpt,llama,,y,model_b")
+    assert answers(record, "quality") == [("gpt", "", 0), ("llama", "y", 1)]
+    with pytest.raises(InputError, match="side a has a model and no reply"):
+        list(read("prompt,model_a,model_b,response_b,winner / q,gpt,llama,y,model_b"))
+
+
 def test_battles_over_one_question_stay_apart():
     battle = {"question_id": 81, "model_a": "gpt", "model_b": "llama"}
     battle |= {f"conversation_{side}": [user("q"), assistant(side)] for side in "ab"}

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -66,6 +67,8 @@ class _Stored(BaseModel):
                 raise
         model = validate({name: value for name, value in data.items() if name not in misfits})
         model.model_extra.update(misfits)
+        if isinstance(text := misfits.get("quality"), str) and re.fullmatch(r"-?\d{1,18}(\.\d+)?", text):
+            model.__dict__["quality"] = float(text)  # It counts as a number, and is still written back as text.
         return model
 
 

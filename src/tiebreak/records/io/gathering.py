@@ -107,7 +107,7 @@ def _log(file: Opened, form: Format) -> tuple[list[Fragment], str]:
         fragments = list(form.read(file.rows, Path(file.source.path), remarks))
     except InputError:
         raise
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise InputError(f"{file.label}: looks like {form.name}, but a field is missing or odd ({error!r})") from None
     return fragments, ", ".join(remarks) if fragments or remarks[1:] else ""
 
@@ -122,7 +122,7 @@ def _named(fragments: list[Fragment], file: Opened, name: str) -> list[Fragment]
         fragment.question = {key: value for key, value in fragment.question.items() if value is not None}
         for place, candidate in enumerate(fragment.candidates):
             known = {key: value for key, value in candidate.items() if value is not None or key == "text"}
-            fragment.candidates[place] = known | {"lineage": given or candidate.get("lineage") or name}
+            fragment.candidates[place] = known | {"lineage": str(given or candidate.get("lineage") or name)}
         for failure in fragment.question.get("generation_errors", ()):
-            failure["lineage"] = given or failure.get("lineage") or (min(lineages) if len(lineages) == 1 else name)
+            failure["lineage"] = str(given or failure.get("lineage") or (min(lineages) if len(lineages) == 1 else name))
     return fragments

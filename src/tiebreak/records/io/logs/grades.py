@@ -1,10 +1,12 @@
 """What the logs of evaluation tools have in common: grades, targets, and the settings of a run."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from tiebreak.records.digest import digest
 from tiebreak.records.io.cells import mostly, words
 from tiebreak.records.io.fragment import Fragment
 
@@ -14,7 +16,7 @@ _GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0, "yes": 1, "true": 1, "no": 0, "fals
 def grade_number(value: Any) -> float | None:
     try:
         grade = float(_GRADES.get(value, _GRADES.get(value.lower(), value)) if isinstance(value, str) else value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
     return grade if math.isfinite(grade) else None
 
@@ -51,29 +53,27 @@ def settle_grades(fragments: Iterable[Fragment]) -> None:
 def flattened(settings: dict[str, Any]) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, value in settings.items():
-        found |= flattened(value) if isinstance(value, dict) else {} if value is None else {name: str(value)}
+        if isinstance(value, dict):
+            found |= flattened(value)
+        elif value is not None:  # It may become part of a name, so a long one, such as a prompt, is abbreviated.
+            found[name] = str(value) if re.fullmatch(r"[\w.+/-]{1,30}", str(value)) else digest(value)[:6]
     return found
 
 
 def tell_runs_apart(fragments: list[Fragment]) -> None:
     """A model that answered the same question under different settings is a lineage for each of them."""
     first: dict[tuple[str, str], dict[str, str]] = {}
-    differing = defaultdict[str, set[str]](set)
-    for fragment in fragments:
-        for answer in _answers(fragment)[:1]:
-            known = first.setdefault((str(fragment.question.get("id")), answer["lineage"]), fragment.settings)
-            if known is not fragment.settings:
-                differing[answer["lineage"]] |= {name for name, _ in known.items() ^ fragment.settings.items()}
-    names: dict[tuple[str, ...], str] = {}
-    for fragment in fragments:
-        for answer in _answers(fragment):
-            if settings := sorted(differing[model := answer["lineage"]]):
-                values = tuple(f"{name}={fragment.settings.get(name, 'default')}" for name in settings)
-                about = " ".join(values)
-                is_brief = len(about) <= 60 and "," not in about and "\n" not in about
-                answer["lineage"] = names.setdefault(
-                    (model, *values), f"{model} ({about if is_brief else f'run {len(names) + 1}'})"
-                )
+    differing = defaultdict[tuple[Any, str], set[str]](set)
+    answers = [(fragment, answer) for fragment in fragments for answer in _answers(fragment)]
+    for fragment, answer in answers:
+        known = first.setdefault((str(fragment.question.get("id")), answer["lineage"]), fragment.settings)
+        if known is not fragment.settings:
+            changed = known.items() ^ fragment.settings.items()
+            differing[fragment.question.get("source"), answer["lineage"]] |= {name for name, _ in changed}
+    for fragment, answer in answers:
+        if names := sorted(differing[fragment.question.get("source"), answer["lineage"]]):
+            settings = " ".join(f"{name}={fragment.settings.get(name, 'default')}" for name in names)
+            answer["lineage"] += f" ({settings})"
 
 
 def _answers(fragment: Fragment) -> list[dict[str, Any]]:

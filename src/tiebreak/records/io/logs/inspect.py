@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tiebreak.records.io.cells import mostly
+from tiebreak.records.io.cells import identifier, mostly
 from tiebreak.records.io.columns import USUAL_NAMES, named
 from tiebreak.records.io.fragment import Fragment, whole_prompt
 from tiebreak.records.io.logs.chat import tool_call
@@ -13,8 +13,8 @@ from tiebreak.records.io.logs.grades import flattened, grade_number, keep_gold_i
 from tiebreak.records.io.rows import Row
 from tiebreak.records.record import content_text
 
-_COMPARING_SCORERS = {"match", "exact", "choice", "answer", "pattern", "math"}
-_JUDGING_SCORER = re.compile(r"model_graded|judge|grader|rubric|^f1$")
+_COMPARING_SCORERS = {"match", "exact", "choice", "answer", "pattern", "math", "f1"}
+_JUDGING_SCORER = re.compile(r"model_graded|judge|grader|rubric")
 _NO_EFFECT = re.compile(r"max_(connections|retries)|.*timeout|seed|cache.*|batch|.*key|.*token|.*url|device.*")
 LONGEST_TARGET = 8
 """In words. A longer target of a scorer that is not Inspect's own is taken for a rubric."""
@@ -55,7 +55,7 @@ def _fragment(where: str, log: dict[str, Any], sample: dict[str, Any], scorer: s
         attachments = sample.get("attachments") or {}
         return re.sub(r"attachment://(\w+)", lambda link: attachments.get(link[1], link[0]), content_text(content))
 
-    task, model, prompt = log["eval"]["task"], log["eval"]["model"], sample["input"]
+    task, model, prompt = str(log["eval"]["task"]), log["eval"]["model"], sample["input"]
     if isinstance(prompt, list):
         prompt = [{"role": turn["role"], "content": text(turn["content"])} for turn in prompt]
     call: dict[str, Any] = next((event for event in sample.get("events") or () if event["event"] == "model"), {})
@@ -66,14 +66,15 @@ def _fragment(where: str, log: dict[str, Any], sample: dict[str, Any], scorer: s
     if schema := (call.get("config") or log["plan"].get("config") or {}).get("response_schema"):
         schema = {"schema" if key == "json_schema" else key: value for key, value in schema.items()}
     question = {
-        "id": f"{task}/{sample['id']}",
+        "id": f"{task}/{identifier(sample['id'])}",
         "prompt": whole_prompt(prompt, {"options": sample.get("choices")}),
         "source": task,
         "gold": _gold(sample),
         "tools": [{"type": "function", "function": tool} for tool in tools] or None,
         "response_format": schema and {"type": "json_schema", "json_schema": schema},
     }
-    grade = _grade(((sample.get("scores") or {}).get(scorer) or {}).get("value"))
+    value = ((sample.get("scores") or {}).get(scorer) or {}).get("value")
+    labels = {"quality": _grade(value), "correct": value == "C" if value in ("C", "P", "I", "N") else None}
     candidates: list[dict[str, Any]] = []
     for choice in (sample.get("output") or {}).get("choices") or ():
         message = choice["message"]
@@ -86,7 +87,7 @@ def _fragment(where: str, log: dict[str, Any], sample: dict[str, Any], scorer: s
                 "lineage": model,
                 "text": text(message["content"]),
                 "reasoning": text(thoughts) or message.get("reasoning"),
-                "quality": None if candidates else grade,  # Only the first choice is scored.
+                **(dict.fromkeys(labels) if candidates else labels),  # Only the first choice is scored.
                 "finish_reason": "length" if reason == "model_length" else reason,
                 "tool_calls": calls or None,
             }

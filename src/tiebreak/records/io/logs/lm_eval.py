@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tiebreak.records.io.cells import messages, nested
+from tiebreak.records.io.cells import identifier, messages, nested
 from tiebreak.records.io.columns import USUAL_NAMES, Columns, fold, named
 from tiebreak.records.io.containers import read_rows
 from tiebreak.records.io.fragment import Fragment, whole_prompt
@@ -35,7 +35,7 @@ def samples(rows: Iterable[Row], path: Path, remarks: list[str]) -> list[Fragmen
     settings = {key: config.get(key) for key in ("num_fewshot", "generation_kwargs")}
     settings = flattened(settings | {key: results.get(key) for key in ("system_instruction", "chat_template_sha")})
     rows = list(rows)
-    metric = _metric(rows[0].data)
+    metric = next(filter(None, (_metric(row.data) for row in rows)), None)
     rows = _one_filter(rows, metric, remarks)
     is_ranked = not isinstance(rows[0].data["resps"][0][0], str) or len(rows[0].data["resps"]) > 1
     if is_ranked and len(rows[0].data["resps"]) == 1:
@@ -47,7 +47,8 @@ def samples(rows: Iterable[Row], path: Path, remarks: list[str]) -> list[Fragmen
         requests = [list(request.values()) for request in requests.values()] if isinstance(requests, dict) else requests
         grade = grade_number(data.get(metric or ""))
         texts, gold = _likeliest(data, requests, grade) if is_ranked else (data["resps"][0], _aliases(data["target"]))
-        question = {"id": f"{task}/{data['doc_id']}" if task else data["doc_id"], "source": task, "gold": gold}
+        number = identifier(data["doc_id"])
+        question = {"id": f"{task}/{number}" if task else number, "source": task, "gold": gold}
         candidates = [{"lineage": model, "text": t, "quality": grade if len(texts) == 1 else None} for t in texts]
         fragments.append(
             Fragment(where, question | {"prompt": _prompt(data["doc"], requests)}, candidates, settings=settings)
@@ -55,7 +56,7 @@ def samples(rows: Iterable[Row], path: Path, remarks: list[str]) -> list[Fragmen
     remarks += [f"{metric} as the label"] if metric else []
     targets = Counter(str(row.data["target"]) for row in rows)
     is_placeholder = len(rows) > 5 and len(targets) == 1 and not is_ranked
-    is_compared = metric in _COMPARING_METRICS or (
+    is_compared = metric in (*_COMPARING_METRICS, "f1") or (
         metric is None and rows[0].data.get("metrics") in (None, [], ["bypass"])
     )
     keep_gold_if_borne_out(fragments, remarks, may_be_gold=(is_compared or is_ranked) and not is_placeholder)

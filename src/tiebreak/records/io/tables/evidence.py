@@ -77,12 +77,13 @@ class Table:
         """Where no column is called a prompt: the text that was classified, translated or summarised."""
         free = [name for name in self.names if name not in self.chosen.values()]
         has_replies = len(self.could_be("text")) > 1 or "text" in self.chosen or sum(map(names_a_model, free)) > 1
-        return [
-            name
-            for name in named(free, _OTHER_PROMPTS)
-            if (fold(name) != "text" or has_replies)
-            and (fold(name) != "source" or mostly(len(str(v)) > 15 or " " in str(v) for v in self.values(name)))
-        ][:1]
+        ids = {str(value) for name in self.could_be("id")[:1] for value in self.values(name)}
+        for name in named(free, _OTHER_PROMPTS):
+            texts = set(map(str, self.values(name)))
+            is_dataset = fold(name) == "source" and not mostly(len(text) > 15 or " " in text for text in texts)
+            if not is_dataset and (fold(name) != "text" or has_replies) and len(texts) >= min(len(ids), ENOUGH):
+                return [name]
+        return []
 
     def pairs(self, first: str, second: str) -> list[tuple[str, str]]:
         """The texts of two columns, from enough of the rows that have both."""

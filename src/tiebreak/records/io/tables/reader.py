@@ -12,7 +12,7 @@ from tiebreak.errors import InputError
 from tiebreak.records.digest import digest
 from tiebreak.records.io import cells
 from tiebreak.records.io.columns import CANDIDATE_ROLES, INDEX, PROMPT_PARTS, fold
-from tiebreak.records.io.fragment import Fragment
+from tiebreak.records.io.fragment import Fragment, comparable
 from tiebreak.records.io.logs.chat import reply_fields
 from tiebreak.records.io.rows import Cell, LocalCell, Row
 from tiebreak.records.io.tables.layout import Layout
@@ -150,7 +150,9 @@ class TableReader:
                 candidate["quality"] = quality
         candidates = [candidate for answers in sides.values() for candidate in answers]
         if self.is_ranked:  # Neither a name nor a place may tell a selector which one was chosen.
-            candidates.sort(key=lambda candidate: digest(question.get("prompt"), candidate["text"]))
+            candidates.sort(
+                key=lambda candidate: digest(comparable(question.get("prompt")), comparable(candidate["text"]))
+            )
         return candidates
 
     def _preference(self, row: Row, sides: dict[str, list[dict[str, Any]]]) -> dict[str, float]:
@@ -191,7 +193,8 @@ class TableReader:
                 elif role in ("correct", "quality") and not cells.is_missing(value) and len(replies) > 1:
                     raise InputError(f"{row.where}: field {name}: one label for {len(replies)} answers; give a list")
                 self._set(candidate, row.where, role, name, value)
-            if not side or not cells.is_missing(reply) or {"correct", "quality", "tool_calls"} & set(candidate):
+            is_expected = not side or self.is_comparison
+            if is_expected or not cells.is_missing(reply) or {"correct", "quality", "tool_calls"} & set(candidate):
                 yield candidate
 
     def _reply(self, reply: Any) -> dict[str, Any]:

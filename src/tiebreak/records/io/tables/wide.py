@@ -52,6 +52,9 @@ def find_models(layout: Layout, *, bare: bool) -> None:
         models = {m: parts for m, parts in groups.items() if "text" in parts and not names_a_fact(m)}
         is_plain = len(models) > 1 or any(names_a_model(m) or len(parts) > 1 for m, parts in models.items())
         layout.models = models if is_plain else {}
+        mute = [m for m, parts in groups.items() if set(parts) == {"lineage"} and len(m) == 1]
+        if mute and any("lineage" in parts for parts in models.values()):
+            layout.refuse(f"side {mute[0]} has a model and no reply", ("text", "NAME,NAME"))
         if bare:
             _bare_columns(layout)
     for role, name in own.items():
