@@ -252,6 +252,13 @@ def test_a_failure_keeps_the_servers_words(upstream, monkeypatch, reply, reason,
     assert words in failure.detail
 
 
+@pytest.mark.parametrize(("tokens", "is_cut"), [(1, False), (2050, True), (8000, False)])
+def test_a_silent_cut_is_told_from_a_placeholder_count(upstream, tokens, is_cut):
+    model = open_model(upstream(lambda _: completion("ok", prompt_tokens=tokens)).url)
+    (reply,) = model.generate([[{"role": "user", "content": "word " * 8000}]], Decoding(), [0])
+    assert isinstance(reply, Failure) == is_cut
+
+
 def test_options_set_and_omit_fields_and_headers(upstream, monkeypatch):
     monkeypatch.setenv("TOKEN", "secret-token")
     server = upstream(lambda _: "ok")

@@ -11,6 +11,9 @@ from tiebreak.models.remote.errors import RequestFailed, from_body
 from tiebreak.models.remote.logprobs import is_real
 from tiebreak.records.record import content_text
 
+SMALLEST_WINDOW = 128
+"""A count of prompt tokens below this is a gateway's placeholder, not a cut."""
+
 
 def check_reply(reply: Body, chat: Chat) -> None:
     if isinstance(reply, dict) and reply.get("error"):  # Some gateways send an error with status 200.
@@ -22,8 +25,10 @@ def check_reply(reply: Body, chat: Chat) -> None:
 
 def check_whole(chat: Chat, tokens_read: int | None) -> None:
     """No tokenizer makes much less than a token of each word, so a far smaller count shows a silent cut."""
+    if not tokens_read or tokens_read < SMALLEST_WINDOW:
+        return
     words = sum(len(re.findall(r"\w+", content_text(message.get("content")))) for message in chat)
-    if tokens_read and tokens_read < 0.8 * words - 200:
+    if tokens_read < 0.8 * words - 200:
         cause = f"the prompt was too long and was cut: {tokens_read:,} tokens read of {words:,} words"
         raise RequestFailed(cause, code="context_length_exceeded")
 
