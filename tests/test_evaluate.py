@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from tiebreak.evaluation.statistics import calibration, compare
 from tiebreak.evaluation.survey import DECISIVE, labels_needed
 from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus
+from tiebreak.signals.judge import TEMPLATE
 
 
 @pytest.fixture(scope="module")
@@ -339,6 +341,18 @@ def test_a_judge_and_the_rivals(upstream, tiny):
     assert result.causality.surviving < 0.2
     assert [method.name for method in result.methods if method.kind == "rival"] == ["lowest loss", "router"]
     assert result.cost.selection.calls > 0
+
+
+def test_the_next_command_for_a_judge_keeps_its_options(cli, tmp_path, upstream):
+    rows = save(tmp_path / "rows.jsonl", make_board(60, sources=1))
+    (template := tmp_path / "my judge.txt").write_text(TEMPLATE)
+    judge = upstream(judging(lambda prompt, text: 2 * text.endswith(f"{eval(prompt[8:-1])}."))).url
+    options = ["--judge", judge, "--template", str(template), "--margin", "0.5"]
+    found = json.loads(cli("evaluate", rows, "--json", "--price", "bee=4", *options).out)
+    words = shlex.split(found["next_command"])
+    assert (words[1], found["cost"]["prices"]["bee"]) == ("select", 4)
+    assert set(pairwise(words)) >= {*zip(options[::2], options[1::2], strict=True), ("--default", found["default"])}
+    assert cli("evaluate", rows, *options, "--html", template).code == 2
 
 
 def test_one_lineage_with_the_same_budget():

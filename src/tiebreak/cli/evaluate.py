@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option, echo
+from typer import Context, Option, echo
 
 import tiebreak
 from tiebreak import options as shared
@@ -12,6 +12,7 @@ from tiebreak.cli import arguments as a
 
 @a.taking(shared.Evaluating)
 def evaluate(
+    context: Context,
     files: a.Files,
     selector: a.SavedSelector = None,
     json: Annotated[bool, Option("--json", help="Print JSON instead of the table.")] = False,
@@ -23,12 +24,19 @@ def evaluate(
     causality: Annotated[bool, Option("--causality", help="Add the control that shuffles prompts and drafts.")] = False,
     **options: Any,
 ) -> None:
-    """Is choosing worth it? Needs graded answers."""
+    """Is choosing worth it? With no labels, it reports how the lineages differ."""
+    from tiebreak.evaluation.next_command import FileText
     from tiebreak.records.io.overwriting import protect_inputs
 
     dataset = a.dataset(files, column)
+    paths = {
+        name: str(context.params[name]) for name in options if shared.flags(shared.Evaluating)[name].form == "file"
+    }
+    for name, path in paths.items():
+        options[name] = FileText(options[name])
+        options[name].path = path
     if html:
-        protect_inputs(html, dataset, selector)
+        protect_inputs(html, dataset, selector, *paths.values())
     result = tiebreak.evaluate(
         dataset,
         selector=selector,

@@ -18,6 +18,12 @@ FLAGS = flags(Evaluating) | {
 }
 
 
+class FileText(str):
+    """An option's text that remembers the file it was read from."""
+
+    path: str
+
+
 def next_command(result: Evaluation, dataset: Dataset, options: Mapping[str, Any]) -> str:
     """`options` are all that `evaluate` was given."""
     lineages, default = {"lineages": options.get("lineages")}, {"default": options.get("default", result.default)}
@@ -61,7 +67,7 @@ def _texts(flag: Flag, value: Any) -> list[str]:
         case "prices":
             return [f"{lineage}={price:.12g}" for lineage, price in value.items()]
         case "file":
-            return [str(getattr(value, "path", flag.metavar))]
+            return [value.path if isinstance(value, FileText) else str(flag.metavar)]
         case "cache" if isinstance(value, bool):
             return [] if value else ["off"]
         case "repeated" if isinstance(value, list | tuple):

@@ -14,7 +14,7 @@ from tiebreak.learning.corpus import Corpus, Row, by_strength
 from tiebreak.records.draw import FIELD as DRAW
 from tiebreak.records.draw import Draw
 from tiebreak.records.duplicates import Seen
-from tiebreak.records.io.columns import USUAL_NAMES, fold
+from tiebreak.records.io.columns import EITHER_ANSWER, USUAL_NAMES, fold
 from tiebreak.records.io.reading import Data, PathLike
 from tiebreak.records.io.writing import write
 from tiebreak.records.record import Record
@@ -23,8 +23,9 @@ from tiebreak.selection.commit import Policy
 TRAIN = "train"
 OUTCOMES = ("neither right", "only another right", "only the default right", "both right")
 _LABELS = {
-    *(name for role in ("gold", "correct", "quality", "tests") for name in USUAL_NAMES.get(role, ())),
-    *("answer", "solution", "grade_note", "quality", "rating", "winner", "preference", "chosen", "rejected"),
+    *(name for role in ("gold", "correct", "quality", "tests") for name in USUAL_NAMES[role]),
+    *EITHER_ANSWER,
+    *("grade_note", "winner", "preference", "chosen", "rejected"),
 }
 
 
