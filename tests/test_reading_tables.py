@@ -100,7 +100,7 @@ AMBIGUOUS = {
     "all gold": (f"question,model,output,reference / {SAME}", "text", "output"),
     "two golds": ("question,response,reference,target / q,x,page 4,Paris", "gold", "target"),
     "an unknown gold": ("question,loesung,llama,qwen / 2+2?,4,It is 4,It is 5", "gold", "loesung"),
-    "an unknown model": ("question,zephyr,llama,qwen / 2+2?,4,4,5", "text", "zephyr,llama,qwen"),
+    "an unknown model": ("question,hermit,llama,qwen / 2+2?,4,4,5", "text", "hermit,llama,qwen"),
     "yes or no": ("question,label,response / Even?,yes,Yes it is. / Odd?,no,No.", "gold", "label"),
     "classes": ("text,label,prediction / Great,1,positive / Awful,0,positive", "gold", "label"),
     "correct letters": ("question,response,correct / q,A,B", "gold", "correct"),
@@ -151,6 +151,11 @@ def test_lettered_columns_are_options_or_models_by_their_values():
     assert record.lineages() == ["A", "B"]
     (record,) = read([{"question": "Sky?", "choices": ["blue", "red"], "answer": 0, "response": "A"}])
     assert record.gold == "A"
+
+
+def test_an_unknown_column_that_is_sometimes_right_is_a_model():
+    records = read("question,answer,llama,qwen,hermit / 2+2?,4,4,5,It is 4 / 3+3?,6,6,6,It is 7")
+    assert [record.lineages() for record in records] == [["llama", "qwen", "hermit"]] * 2
 
 
 def test_a_model_with_no_label_column_is_still_a_model():

@@ -79,6 +79,8 @@ INDEX = re.compile(r"unnamed(_\d+)*|index_level_\d+|level_0|")
 _MODEL_WORD = re.compile(
     r"(chat)?gpt|o\d|claude|sonnet|opus|haiku|gemini|gemma|(code|tiny)?llama|qwen|qwq|mi[sx]tral|ministral|phi|deepseek|"
     r"r1|grok|command|cohere|kimi|glm|yi|olmo|falcon|vicuna|smollm|granite|nemotron|openai|anthropic|google|t5|bert|"
+    r"zephyr|alpaca|wizardlm|hermes|tulu|pythia|bloom|mpt|dbrx|jamba|nova|titan|palm|bard|aya|internlm|baichuan|"
+    r"minimax|ernie|doubao|codestral|starcoder|davinci|turbo|instruct|mini|flash|roberta|bart|nllb|deepl|"
     r"model|llm|system|agent|base|baseline|ours|expert|other|(fine)?tuned|finetune|ft|sft|dpo|rl|lora|adapter|"
     r"checkpoint|ckpt|student|teacher|small|large|v\d|\d+b"
 )

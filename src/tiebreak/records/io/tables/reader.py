@@ -174,13 +174,9 @@ class TableReader:
         if not side and roles["text"] not in row.data and "tool_calls" not in roles:
             raise InputError(f"{row.where}: field {roles['text']} is missing; add it")
         is_many = isinstance(reply, list) and not any(isinstance(part, dict) and "type" in part for part in reply)
-        replies = (
-            ["\n\n".join(map(cells.text_of, reply))]
-            if is_many and self.is_comparison
-            else reply
-            if is_many
-            else [reply]
-        )
+        replies = reply if is_many else [reply]
+        if is_many and self.is_comparison:  # one reply for each turn
+            replies = ["\n\n".join(map(cells.text_of, replies))]
         for place, reply in enumerate(replies):
             candidate = {"lineage": self.table.lineage if self.is_ranked else side or self.table.lineage}
             candidate |= self._reply(reply)

@@ -53,7 +53,7 @@ def find_models(layout: Layout, *, bare: bool) -> None:
         is_plain = len(models) > 1 or any(names_a_model(m) or len(parts) > 1 for m, parts in models.items())
         layout.models = models if is_plain else {}
         mute = [m for m, parts in groups.items() if set(parts) == {"lineage"} and len(m) == 1]
-        if mute and any("lineage" in parts for parts in models.values()):
+        if mute and len(models) == 1 and any("lineage" in parts for parts in models.values()):
             layout.refuse(f"side {mute[0]} has a model and no reply", ("text", "NAME,NAME"))
         if bare:
             _bare_columns(layout)
@@ -110,10 +110,13 @@ def _bare_columns(layout: Layout) -> None:
         sure = [name for name in sure if not any(fold(name).startswith(f"{fold(model)}_") for model in models)]
     peers = [*(replies or unsure), *([layout.roles["gold"]] if "gold" in layout.roles else [])]
     unsure = [name for name in unsure if _is_like(layout, name, [peer for peer in peers if peer != name][:8])]
-    if unsure and len(replies) > 1:
+    # Beside known models, another column is one too only if it is right on some questions and wrong on others.
+    gold = layout.roles.get("gold")
+    doubtful = [name for name in unsure if not (gold and 0.2 < _agreement(layout, name, gold) < 0.9)]
+    if doubtful and len(replies) > 1:
         listed = ",".join(name for name in table.names if name in (*replies, *unsure))
-        problem = f"column {unsure[0]} could hold a model's replies, the gold answers or something else"
-        layout.refuse(problem, ("text", listed), ("gold", unsure[0]), ("ignore", ",".join(unsure)))
+        problem = f"column {doubtful[0]} could hold a model's replies, the gold answers or something else"
+        layout.refuse(problem, ("text", listed), ("gold", doubtful[0]), ("ignore", ",".join(doubtful)))
     if len(models) + len(sure) + len(unsure) > 1:
         models |= {name: {"text": name} for name in (*sure, *unsure)}
         layout.models = dict(sorted(models.items(), key=lambda model: table.names.index(model[1]["text"])))
@@ -127,12 +130,17 @@ def _holds_replies(layout: Layout, name: str) -> bool:
     )
 
 
+def _agreement(layout: Layout, first: str, second: str) -> float:
+    """The share of rows in which two columns end with the same word."""
+    pairs = layout.table.pairs(first, second)
+    return sum(words(one[-50:])[-1:] == words(other[-50:])[-1:] for one, other in pairs) / max(len(pairs), 1)
+
+
 def _is_like(layout: Layout, name: str, peers: list[str]) -> bool:
     """Replies sometimes end as another model's do. Failing that, they are not numbers, and seldom repeat."""
     table = layout.table
-    for peer in peers:
-        if mostly((words(one[-50:])[-1:] == words(other[-50:])[-1:] for one, other in table.pairs(name, peer)), 0.2):
-            return True
+    if any(_agreement(layout, name, peer) > 0.2 for peer in peers):
+        return True
     values = table.values(name)
     if all(map(is_number, values)):
         return len(values) < 5 and any(mostly(map(is_number, table.values(peer))) for peer in peers)
