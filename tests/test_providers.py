@@ -1,5 +1,6 @@
 """Each service's rules, scripted on loopback. No test here reaches a real provider."""
 
+import asyncio
 import json
 import math
 import pickle
@@ -7,6 +8,8 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.scripted import OPENAI_FIELDS, completion, openai_reasoning, refusal
 
 import tiebreak
@@ -15,6 +18,8 @@ from tiebreak.models import open_model
 from tiebreak.models.cache import Cache
 from tiebreak.models.protocol import Failure, NoLogOdds
 from tiebreak.models.remote import names
+from tiebreak.models.remote.dialect import NEUTRAL, Dialect, switches
+from tiebreak.models.remote.errors import from_body
 from tiebreak.models.spec import needs_trust
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -129,6 +134,26 @@ def test_services_that_refuse_every_unknown_field(upstream, error, lacks):
 
     _, about = generated(upstream(script).url, temperature=0.5)
     assert (about["sent"]["temperature"], about["sent"]["presence_penalty"], about["left_out"]) == (0.5, 0, ["seed"])
+
+
+OURS = NEUTRAL | switches("off")
+SAMPLING = {"temperature": 0, "top_p": 1, "seed": 1}
+
+
+@given(
+    st.sets(st.sampled_from([*OURS, *SAMPLING])),
+    st.sampled_from([gemini_error, mistral_error, lambda names: refusal(f"Unknown parameter: '{names[-1]}'.")]),
+)
+def test_exactly_the_refused_fields_are_dropped(refused, error):
+    async def post(_, settings):
+        if unknown := sorted(refused & settings.keys()):
+            status, body = error(unknown)
+            raise from_body(body, status)
+        return {}
+
+    asked = OURS | SAMPLING | {"tools": TOOLS, "max_tokens": 5}
+    _, sent = asyncio.run(Dialect().send(post, HELLO, asked, ours=OURS, needed=()))
+    assert sent == {name: value for name, value in asked.items() if name not in refused}
 
 
 @pytest.mark.parametrize(

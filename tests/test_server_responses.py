@@ -7,9 +7,13 @@ import time
 import openai
 import pydantic
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from openai.types.responses import Response, ResponseStreamEvent
 from support.scripted import completion, refusal
-from support.serving import calling, fetch, saying, serving
+from support.serving import ASK, calling, fetch, saying, serving
+
+from tiebreak.models import open_model
 
 serve = pytest.fixture(serving)
 WEATHER = {"type": "function", "name": "weather", "parameters": {"type": "object"}, "strict": False}
@@ -127,6 +131,28 @@ def test_what_cannot_be_converted_is_refused(serve):
         status, text = fetch(client, "responses", json.dumps({"input": "?"} | fields).encode())
         assert (status, words in text) == (400, True)
     assert not client.upstreams["a"].requests
+
+
+NAMES = """input messages role content type tools tool_choice text format reasoning thinking seed max_tokens stop name
+previous_response_id functions response_format chat_template_kwargs reasoning_effort encrypted_content""".split()
+WORDS = ["user", "assistant", "function", "reasoning", "function_call", "json_schema", "text", "none", ""]
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-1, 2) | st.sampled_from(WORDS),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(NAMES), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+def test_no_malformed_request_is_a_server_error(serve):
+    client = serve({"a": lambda _: "ok", "f": open_model(lambda _: "ok")})
+
+    @settings(max_examples=30)
+    @given(st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=3))
+    def check(fields):
+        for path, body in (("responses", {"input": "?"}), ("chat/completions", ASK)):
+            assert fetch(client, path, json.dumps(body | fields).encode())[0] in (200, 400)
+
+    check()
 
 
 @pytest.mark.parametrize("streamed", [False, True])

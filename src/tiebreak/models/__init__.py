@@ -43,5 +43,5 @@ def _open_by_name(text: str) -> Model:
         return LocalModel(text.removeprefix("hf:"))
     except TiebreakError as error:
         if hint := provider_hint(text):
-            raise type(error)(f"{error}. {hint}") from None
+            raise type(error)(f"{str(error).rstrip('.')}. {hint}") from None
         raise
