@@ -131,6 +131,16 @@ def test_adapters_of_each_kind_share_a_base(tiny, tmp_path):
     assert odds(plain) == pytest.approx(stock(base), abs=2e-4)
 
 
+def test_dora_on_a_base_that_is_stored_in_bfloat16(tiny, tmp_path):
+    base = str(shutil.copytree(tiny("llama"), tmp_path / "base"))
+    AutoModelForCausalLM.from_pretrained(tiny("llama"), dtype="bfloat16").save_pretrained(base)
+    adapter = save_adapter(base, tmp_path / "adapter", 1, use_dora=True)
+    expected = stock(
+        base, CHATS, PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base).float(), adapter)
+    )
+    assert odds(open_model(f"{base},precision=float32,adapter={adapter}")) == pytest.approx(expected, abs=2e-4)
+
+
 @pytest.mark.parametrize("targets", [r"^(model\.language_model(?=\.).*\.(q_proj|in_proj_qkv|up_proj))$", "all-linear"])
 def test_an_adapter_trained_on_the_whole_vision_model(tiny, tmp_path, targets):
     """The first is how ms-swift names its targets."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import peft
 import torch
-from peft.functional import set_adapter
+from peft.functional import cast_adapter_dtype, set_adapter
 from peft.tuners.tuners_utils import BaseTunerLayer
 from peft.utils import AuxiliaryTrainingWrapper
 from torch import Tensor
@@ -55,6 +55,8 @@ def _add_adapter(network: Any, adapter: Weights, *, is_shared: bool) -> bool:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Already found a `peft_config`")
                 peft.inject_adapter_in_model(config, network, name)
+            if getattr(config, "use_dora", False):  # Its magnitudes scale whole rows, so they must not be rounded.
+                cast_adapter_dtype(network, name)
             report = peft.set_peft_model_state_dict(network, tensors, name)
             missing = [key.replace(f".{name}", "") for key in report.missing_keys if name in key]
             unused = [key.replace(f".{name}", "") for key in report.unexpected_keys]
