@@ -1,4 +1,5 @@
 import math
+import re
 import sqlite3
 
 import pytest
@@ -172,3 +173,74 @@ def test_llama_server_agrees_with_the_local_model(llama_server, smol):
         open_model(llama_server).loss([([{"role": "user", "content": "Hi"}], "Hello there")])[0],
         Failure,
     )
+
+
+def writing(opinion, words=None):
+    """A judge with no log-probabilities. `opinion(candidate)` is whether it finds the candidate right."""
+
+    def reply(messages):
+        found = re.search(r"Answer:\n(.*)\n\nIs the.*Correct: (.)\nIncorrect: (.)", messages[-1]["content"], re.S)
+        right, wrong = words or found.group(2, 3)
+        return right if opinion(found[1]) else wrong
+
+    return reply
+
+
+@pytest.mark.parametrize("words", [None, ("That holds. **Correct**", "Verdict: incorrect."), ("Yes", "No")])
+def test_a_written_verdict_clears_the_margin(upstream, words):
+    function = writing(lambda candidate: candidate == "#### 2", words)
+
+    def thinks(request):
+        if request.body.get("max_tokens"):
+            return completion(None, reasoning_content="Hm", finish_reason="length")
+        return completion(function(request.body["messages"]), reasoning_content="A, or perhaps B")
+
+    def unsure_at_first(request):
+        if request.body.get("logprobs"):
+            return completion("Let", top={"Let": -0.001, "A": -9, "B": -10})
+        return f"<think>B</think>{function(request.body['messages'])}"
+
+    plain = upstream(lambda request: function(request.body["messages"]))
+    for judge in (function, plain.url, upstream(thinks).url, upstream(unsure_at_first).url):
+        chosen = pick(ROW, judge)
+        assert (chosen.lineage, chosen.reason, chosen.scores) == ("b", "chosen", [-2, 2])
+
+
+def test_a_judge_that_always_writes_a_keeps_the_default(upstream):
+    chosen = pick(ROW, upstream(lambda _: "A").url, margin=0)
+    assert (chosen.lineage, chosen.reason, chosen.scores) == ("a", "fallback", [0, 0])
+
+
+def test_a_default_that_is_judged_wrong_gives_way_to_one_of_two_right_answers():
+    row = row_of("Drink coffee at night.", "Keep the room dark.", "Avoid screens late.")
+    assert pick(row, writing(lambda candidate: "coffee" not in candidate)).lineage in "bc"
+
+
+def test_a_selector_keeps_to_the_kind_of_verdict_that_it_was_fitted_on(upstream, tmp_path):
+    rows, gives_odds = make_board(60, strengths={"ant": 0.5, "bee": 0.5}, tell=0.5), [True]
+    right = {(row["prompt"], c["text"]) for row in rows for c in row["candidates"] if c["correct"]}
+    odds = judging(lambda *item: 3 if item in right else -3)
+
+    def script(request):
+        top = odds(request)["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
+        letter = max(top, key=lambda entry: entry["logprob"])["token"]
+        return odds(request) if gives_odds[0] and request.body.get("logprobs") else letter
+
+    server = upstream(script)
+    tiebreak.fit(rows, tmp_path / "odds", judge=server.url, cache=False)
+    gives_odds[0] = False
+    tiebreak.fit(rows, tmp_path / "written", judge=server.url, cache=False)
+    for named_again in ({}, {"judge": server.url}):
+        with pytest.raises(tiebreak.ModelError, match="a written verdict cannot stand in"):
+            list(tiebreak.select(rows, tmp_path / "odds", **named_again))
+    gives_odds[0] = True
+    server.requests.clear()
+    list(tiebreak.select(rows[:12], tmp_path / "written"))
+    assert {request.body.get("logprobs") for request in server.requests} == {None}
+
+
+def test_llama_server_writes_a_verdict(llama_server):
+    """So small a model seldom ends on a letter, so a grammar makes it."""
+    chosen = pick(ROW, f"{llama_server},thinking=on,set.grammar=root ::= [AB]")
+    assert chosen.reason in ("chosen", "fallback")
+    assert set(chosen.scores) <= {-2, 0, 2}

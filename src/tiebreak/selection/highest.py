@@ -78,5 +78,5 @@ class Highest(SignalSelector):
         tied = {question.outcomes[place] for place, score in scores.items() if score >= top - TIE}
         if len(tied) < 2 or top - scores.get(self.policy.default(question), top) <= self.policy.margin + TIE:
             return evidence
-        remark = "challengers tie above the default, so the strongest lineage's is taken"
+        remark = "challengers tie above the default, and one of them is taken"
         return replace(evidence, outcomes=["tied"] * len(question.replies), remarks=(*evidence.remarks, remark))

@@ -129,7 +129,7 @@ class Judge(ModelSignal, ItemSignal):
                 ) from None
             if isinstance(cause, _NoLetter):
                 self._check_writes(cause)
-            log.info("%s, so its written verdicts are used.", cause)
+            log.info("%s. Its written verdicts are used instead.", cause)
             return WRITTEN
         return LOG_ODDS
 

@@ -24,9 +24,8 @@ _CLOSING_WORD = re.compile(r"(?:^|\n|[.!] |\b(?:verdict|grade|answer)[*_]*(?::| 
 _LONE_LETTER = re.compile(r"(?<![A-Za-z0-9])(?<![A-Za-z0-9][_-])[AB](?![A-Za-z0-9]|['’-][A-Za-z])")
 # "A = B", "neither A nor B", "A is better than B": the last letter is named, not chosen.
 _IN_PASSING = re.compile(
-    r"(?:\b[AB]\W{0,3}(?:[=/<>≈]+|or|nor|and|vs\.?|versus)|\b(?:than|over|not))\W{1,3}?(?:answer|response)?\W{0,4}\Z"
-    r"|\b[AB][=/<>≈]+\Z",
-    re.I,
+    r"(?:\b[ABN][ *_)\]]*(?:[=/<>≈]+|\b(?:n?or|and|vs\.?|versus))|\b(?:than|over|not))[ *_(\[]*"
+    r"(?:(?:[Aa]nswer|[Rr]esponse)[ *_(\[]+)?\Z"
 )
 _QUOTATION = re.compile(r'"[^"\n]{1,400}"|“[^“”\n]{1,400}”|`[^`\n]{1,400}`|(?<!\w)\'[^\'\n]{1,400}\'|^>.*', re.M)
 MOST_QUOTATIONS = 50
