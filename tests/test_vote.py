@@ -46,6 +46,7 @@ def samples(texts):
         (["#### 1", "I don't know.", "I don't know."], "a", "fallback"),
         ([ESSAY, "Magic"], "a", "fallback"),
         (["", ESSAY], "b", "fallback"),
+        (["", "#### 1", "#### 2", "#### 2", "#### 3", "#### 3"], "c", "fallback"),
         (["Error: rate limit exceeded", ESSAY], "b", "fallback"),
         ([RIGHT, f"{WRONG}\nHope this helps!"], "a", "fallback"),
         ([WRONG, RIGHT, RIGHT], "b", "chosen"),

@@ -23,7 +23,7 @@ class Block(NamedTuple):
     """The block's place in the text, with its fences."""
 
 
-_FENCE = re.compile(r"`{3,}+|~{3,}+|(?:<pre>)?<code(?: [^<>\n]{0,80})?>(?=\r?\n)|<pre><code[^<>\n]{0,80}>|\[PYTHON\]")
+_FENCE = re.compile(r"```+|~~~+|<code(?: [^<>\n]{0,80})?>(?=\r?\n)|<pre><code[^<>\n]{0,80}>|\[PYTHON\]")
 _INFO = re.compile(r"[ \t]*+\{?\.?([A-Za-z][\w+#-]*+)?(?:[:. ,][^\n`(]{0,120}+|\})?\r?\n")
 _INLINE_LANGUAGE = re.compile(r"(?:(python3?|py|json|sql|javascript|js|java|cpp|bash|sh)\b)?[ \t]*", re.I)
 _NOT_PROGRAMS = set(
@@ -84,9 +84,7 @@ def code_blocks(text: str) -> list[Block]:
     while fence := _FENCE.search(text, place):
         if fence[0][0] in "`~" and (info := _INFO.match(text, fence.end())):
             language, start = info[1] or "", info.end()
-            # Within a line, a fence is part of the program: a string may hold one.
-            mark = f"{fence[0]}{fence[0][0]}*+"
-            closing = rf"^[ \t]*+{mark}(?![A-Za-z]+\r?$)|(?<![`~]){mark}[ \t\r]*+$|^(?=[ \t]*+{mark})"
+            stop, place = _closing(text, fence[0], start)
         elif '"' in text[max(0, fence.start() - 500) : fence.start()].rpartition("\n")[2]:
             place = fence.end()  # It is in a string.
             continue
@@ -95,11 +93,23 @@ def code_blocks(text: str) -> list[Block]:
             assert named
             language, start = named[1] or "", named.end()
             closing = {"<": "</code>(?:</pre>)?", "[": r"\[/PYTHON\]"}.get(fence[0][0], fence[0])
-        close = re.compile(closing, re.M).search(text, start)
-        stop, place = close.span() if close else (len(text), len(text))
-        if (source := text[start:stop].replace("\r\n", "\n").rstrip().lstrip("\n")) or close:
+            close = re.compile(closing).search(text, start)
+            stop, place = close.span() if close else (len(text), len(text))
+        if (source := text[start:stop].replace("\r\n", "\n").rstrip().lstrip("\n")) or stop < len(text):
             blocks.append(Block(language.lower(), source, fence.start(), place))
     return blocks
+
+
+def _closing(text: str, fence: str, start: int) -> tuple[int, int]:
+    """Where a block's source stops, and where the block does. Within a line, a fence is part of the program."""
+    for mark in re.compile(rf"{fence}{fence[0]}*+([A-Za-z]*+)([ \t\r]*+$)?", re.M).finditer(text, start):
+        starts_line = text[max(0, mark.start() - 40) : mark.start()].rstrip(" \t").endswith("\n")
+        ends_line = mark[2] is not None
+        if starts_line and ends_line and mark[1]:  # The next block opens, and this one was never closed.
+            return mark.start(), mark.start()
+        if starts_line or (ends_line and not mark[1]):
+            return mark.start(), mark.start(1)
+    return len(text), len(text)
 
 
 def is_program(block: Block) -> bool:

@@ -93,7 +93,7 @@ def _choose(question: Question, evidence: Evidence, policy: Policy) -> tuple[int
     best = [place for place, score in scores.items() if score >= top - TIE]
     outcomes = evidence.outcomes or question.outcomes
     if len({outcomes[place] for place in best}) > 1:
-        return fallback, "different answers tie" + replaced
+        return _preferred(question, policy, best) if replaced else fallback, "different answers tie" + replaced
     winner = _preferred(question, policy, best)
     if winner != fallback and fallback in scores and top - scores[fallback] <= policy.margin:
         return fallback, "no challenger leads by the margin" + replaced
