@@ -15,7 +15,7 @@ from tiebreak.records.io.rows import Cell, SemicolonCell
 from tiebreak.records.record import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, content_text
 
 _NO_VALUE = {"", "nan", "NaN", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
-_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_STRING = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 _ARRAY_GAP = re.compile(rf"({_STRING}|[}}\]])(\s++(?=['\"{{\[]))?")
 _COMMA_NUMBER = re.compile(r"[-−+]?(\d+|\d{1,3}([. \xa0\u202f]\d{3})+),\d+([eE][-+]?\d+)?")
 _EITHER_COMMA = re.compile(r"[-−+]?[1-9]\d{0,2},\d{3}")
@@ -60,7 +60,6 @@ def nested(value: Any) -> Any:
     ):
         if re.fullmatch(r"\[[\w\s.+-]*+\]", value):  # NumPy's numbers and flags
             value = f"[{', '.join(value[1:-1].split())}]"
-        ast.parse(value.replace("}\n {", "}, {").strip(), mode="eval")  # Only whole strings may reach the pattern.
         # NumPy prints an array with no commas, and Python would run its strings together.
         source = _ARRAY_GAP.sub(lambda match: match[1] + "," * bool(match[2]), value.strip())
         return plain(ast.literal_eval(_NumPyValues().visit(ast.parse(source, mode="eval"))))

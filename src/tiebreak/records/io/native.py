@@ -39,16 +39,17 @@ class NativeReader:
 
     def records(self, rows: Iterable[Row], *, need_candidates: bool) -> Iterator[Record]:
         # Ids go to a temporary database, which spills to disk, so that memory stays flat.
-        with closing(sqlite3.connect("", check_same_thread=False)) as seen:
-            seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, place TEXT) WITHOUT ROWID")
+        with closing(sqlite3.connect("", check_same_thread=False)) as database:
+            seen = database.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, place TEXT) WITHOUT ROWID")
             for row in rows:
                 record = self.record(row)
                 if need_candidates and not record.candidates and not record.generation_errors:
                     raise InputError(f"{row.where}: field candidates is missing or empty; give at least one answer")
                 if record.id is not None:
-                    place = " ".join(row.where.rsplit(" ", 2)[-2:])
-                    if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (str(record.id), place)).rowcount:
-                        (first,) = seen.execute("SELECT place FROM ids WHERE id = ?", (str(record.id),)).fetchone()
+                    entry = (str(record.id), row.where[-20:])
+                    if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", entry).rowcount:
+                        (place,) = seen.execute("SELECT place FROM ids WHERE id = ?", entry[:1]).fetchone()
+                        first = " ".join(place.split(" ")[-2:])
                         raise InputError(
                             f"{row.where}: field id: duplicate id {record.id!r}, first at {first}; make ids unique"
                         )

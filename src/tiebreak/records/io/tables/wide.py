@@ -14,8 +14,8 @@ _PARTS = {
     if not name.startswith(("model_", "llm_", "system_")) or role == "lineage"
 } | {"answer": "text", "conversation": "text", "solution": "text", "generator": "lineage", "score": "score.score"}
 _PART = "|".join(name.replace("_", r"[\s_-]?") for name in sorted(_PARTS, key=len, reverse=True))
-_MODEL_PART = re.compile(
-    rf"(?P<model>.+?)[\s_.:/(-]+(?P<part>{_PART})\)?|(?P<part2>{_PART})(?:[\s_.:/(-]+|(?=\d$))(?P<model2>.+?)\)?", re.I
+_MODEL_PART = (  # Compiled on first use, since it is slow to compile.
+    rf"(?i)(?P<model>.+?)[\s_.:/(-]+(?P<part>{_PART})\)?|(?P<part2>{_PART})(?:[\s_.:/(-]+|(?=\d$))(?P<model2>.+?)\)?"
 )
 _ORDER = {name.replace("_", ""): (place, role) for place, (name, role) in enumerate(_PARTS.items())}
 
@@ -81,7 +81,9 @@ def _groups(names: list[str]) -> dict[str, dict[str, str]]:
     spelt = {fold(name): name for name in names}
     found = []
     for name in names:
-        if (match := _MODEL_PART.fullmatch(name)) and not re.search(r"-(thinking|reasoning)$", name):  # a model's name
+        if (match := re.fullmatch(_MODEL_PART, name)) and not re.search(
+            r"-(thinking|reasoning)$", name
+        ):  # a model's name
             model, part = match["model"] or match["model2"], match["part"] or match["part2"]
             place, role = _ORDER.get(re.sub(r"[\W_]", "", part.lower()), (0, ""))
             found.append((place, role, spelt.setdefault(fold(model), model), name))
