@@ -70,10 +70,11 @@ def test_parts(text, reasoning, body):
         "The answer is **42**.", "The answer is _42_.", "**The answer is 42**", "**The answer is: 42.**", "ANSWER: 42",
         "the answer is 42 because six sevens are that", "The answer is 42 (since we round down).", "Answer = 42",
         "The answer is x = 84 / 2 = 42.", "The final answer is:\n\n\\[ 42 \\]", "The answer is:\n```\n42\n```",
-        "The answer to your question is 42.", "So my answer would be **42**!", "The answer, then, is 42.", "Answer - 42",
-        "The answer is approximately 42 metres.", "The answer is forty-two.", 'The answer is "42".', "Answer: 42 ✅",
-        "The answer is 42, not 24.", "The answer is 42; see above.", "Answer: 42\nExplanation: 6 rows of 7.",
-        "Answer: 42\nConfidence: 90%", "The answer is 42. Your answer is 41, which is wrong.", "**Answer**: 42",
+        "The answer to your question is 42.", "So my answer would be **42**!", "The answer, then, is 42.",
+        "Answer - 42", "The answer is approximately 42 metres.", "The answer is forty-two.", 'The answer is "42".',
+        "Answer: 42 ✅", "The answer is 42, not 24.", "The answer is 42; see above.",
+        "Answer: 42\nExplanation: 6 rows of 7.", "Answer: 42\nConfidence: 90%",
+        "The answer is 42. Your answer is 41, which is wrong.", "**Answer**: 42",
         "The answer is 42. If the answer is 41, you lost one.", "The answer is 42.\n\nI hope this answer is clear!",
         "The answer is 42. The answer is sensible.", "### Final Answer\n\n42", "## Answer\n> 42", "Answer:\n\n- 42",
         "Work.\n#### 42", "Work. #### 42", "#### 42\nThanks!", "Work.\nA: 42", "#### Step 1\nAdd.\n#### Answer\n42",
@@ -84,8 +85,9 @@ def test_parts(text, reasoning, body):
         '{"answer": "42"}\nFormat: {"answer": "___"}', '{"answer": 42, "confidence": 0.9}',
         "The answer is 42.\n\nQ: What is 2 + 9?\nA: The answer is 11.", "42\n\nHuman: And twice that?\nAssistant: 84",
         "Question: how many?\nSix sevens.\nAnswer: 42", "Six sevens.\n\nQuestion restated: how many?\nAnswer: 42",
-        "```python\nprint(6 * 7)  # the answer is 5\n```\nThe answer is 42.", "I don't know much, but the answer is 42.",
-        "The answer is <|begin_of_box|>42<|end_of_box|>.", "The answer is 42 apples.", "Answer: ~42", "Result: 42",
+        "```python\nprint(6 * 7)  # the answer is 5\n```\nThe answer is 42.",
+        "I don't know much, but the answer is 42.", "The answer is <|begin_of_box|>42<|end_of_box|>.",
+        "The answer is 42 apples.", "Answer: ~42", "### 42", "Ans: 42", "<solution>42</solution>", "Result: 42",
     ],
 )  # fmt: skip
 def test_a_stated_number(text):
@@ -97,12 +99,13 @@ def test_a_stated_number(text):
     [
         "First add. Therefore, she earns $42 every day.", "Dev has 42 pencils now.", "Dev has 42 pencils",
         "Six rows of 7.\nThere are **42** chairs in all.", "Add them. So there are 42.\n\nLet me know if that helps!",
-        "6 rows.\n7 in each.\n\n42", "42\n\nThere are 6 rows of 7.", "6 × 7 = 42", "We multiply.\nThe total is 6 * 7 = 42.",
+        "6 rows.\n7 in each.\n\n42", "42\n\nThere are 6 rows of 7.", "6 × 7 = 42",
+        "We multiply.\nThe total is 6 * 7 = 42.",
         "Answer: Let's think step by step.\nSix sevens.\nThus, there are 42 chairs.", "Half of 84 is 42.",
         "Answer: She starts with 48 pens.\nShe gives away 6.\nTherefore, she has 42 pens.",
-        "I'm not sure, but I think there are 42.", "I'm not sure. Probably 42.", "**Final Answer**\n\nThere are **42** chairs.",
-        "We add the rows.\nSo the total is \\(42\\).", "We add the rows. That gives 42 chairs! 🎉",
-        "Six rows of seven. So there are forty-two chairs.",
+        "I'm not sure, but I think there are 42.", "I'm not sure. Probably 42.",
+        "**Final Answer**\n\nThere are **42** chairs.", "We add the rows.\nSo the total is \\(42\\).",
+        "We add the rows. That gives 42 chairs! 🎉", "Six rows of seven. So there are forty-two chairs.",
     ],
 )  # fmt: skip
 def test_a_number_that_is_given_in_passing(text):
@@ -119,7 +122,8 @@ def test_a_number_that_is_given_in_passing(text):
         "```python\ndef f():\n    # the answer is 42\n    return 42\n```", "<think>The answer is 42.", "Answer: 42!",
         r"\boxed{41} or \boxed{42}", r"\boxed{41} and \boxed{42}", "So it ends on 42 March.", "The answer is minus 42.",
         "Therefore it takes 40-42 days.", "The answer is 42 million.", "So the train leaves at 10:42.", "Answer: 42 BC",
-        "The answer is 42 to 45.", "The answer is at least 42.", "So it is negative 42.", r"\boxed{42\pi}",
+        "The answer is 42 to 45.", "The answer is 42 and a half.", "The answer is at least 42.",
+        "So it is negative 42.", r"\boxed{42\pi}",
     ],
 )  # fmt: skip
 def test_not_that_number(text):
@@ -151,7 +155,7 @@ def test_not_that_number(text):
         ["3, -4", "3 and -4", r"3,\ -4"],
         ["(2, 7)", r"\left( 2,7 \right)", "$(2,7)$"],
         ["4 July 1776", "July 4, 1776", "4th of July, 1776", "Jul. 4th 1776", "1776-07-04", "1776年7月4日"],
-        ["4:30 pm", "4:30PM", r"4:30\text{ p.m.}"],
+        ["4:30 pm", "16:30", "4:30PM", r"4:30\text{ p.m.}"],
         ["Paris", "paris.", '"Paris"', r"\text{Paris}", "*Paris*", "“Paris”", "Paris!", "PARIS", "Paris (France)"],
         ["The Nile", "Nile", "the  nile"],
         ["Yes", "true", "TRUE.", "Yes, it is", "**Yes**"],
@@ -172,14 +176,15 @@ def test_equal_answers_share_a_key(spellings):
         ("2", "1+1"), ("[1, 2]", "(1, 2)"), ("[1, 2]", "[2, 1]"), ("1,2", "12"), ("B", "(B) or (C)"), ("102", "10²"),
         (r"\frac{1}{x+1}", "1/x+1"), ("12345678901234567890", "12345678901234567891"), ("7", "7!"), ("6", "6ab"),
         ("x = 3", "y = 3"), ("4 July", "4 March"), ("4 July", "4"), ("5 hours", "5 minutes"), ("20%", "2000%"),
-        ("5 km north", "5 km south"), ("$5", "€5"), ("5 cm", "5 cm²"), ("20°C", "20°F"), ("007", "7"), ("R - r", "r - R"),
-        (r"\frac{1}{2x}", r"\frac{1}{2}x"), ("2^{x+1}", "2^x+1"), (r"\sqrt{2}x", r"\sqrt{2x}"), ("2^{10}", "2^{1}0"),
-        (r"\begin{pmatrix}1\\2\end{pmatrix}", r"\begin{pmatrix}1&2\end{pmatrix}"), ("1 2\n3 4", "1 2 3\n4"),
-        (r"\begin{pmatrix}2\\-5\end{pmatrix}", r"\begin{pmatrix}2-5\end{pmatrix}"), ("[0, 1)", "[0, 1]"), ("C", "C++"),
-        ("1.10.2", "1.1.02"), ("3-2", "2-3"), ("12 Angry Men", "12 Monkeys"), ("One Direction", "1"), ("3 fourths", "3"),
-        ("44 BC", "44 AD"), ("2*3", "23"), ("2**3", "23"), ("Vitamin A", "Vitamin"), ("No Country for Old Men", "No"),
-        ("5 MB", "5 GB"), ("5 mW", "5 MW"), ("A, B, C", "C, B, A"), ("f(x)", "f"), ("2(x+1)", "2"), ("10 (mod 11)", "10 (mod 13)"),
-        ("1/2", "1 2"), ("5 above zero", "5 below zero"), ("Portland (Maine)", "Portland (Oregon)"), ("CO", "Co2"), ("-x", "x"),
+        ("5 km north", "5 km south"), ("$5", "€5"), ("5 cm", "5 cm²"), ("20°C", "20°F"), ("007", "7"),
+        ("R - r", "r - R"), (r"\frac{1}{2x}", r"\frac{1}{2}x"), ("2^{x+1}", "2^x+1"), (r"\sqrt{2}x", r"\sqrt{2x}"),
+        ("2^{10}", "2^{1}0"), (r"\begin{pmatrix}1\\2\end{pmatrix}", r"\begin{pmatrix}1&2\end{pmatrix}"),
+        ("1 2\n3 4", "1 2 3\n4"), (r"\begin{pmatrix}2\\-5\end{pmatrix}", r"\begin{pmatrix}2-5\end{pmatrix}"),
+        ("[0, 1)", "[0, 1]"), ("C", "C++"), ("1.10.2", "1.1.02"), ("3-2", "2-3"), ("12 Angry Men", "12 Monkeys"),
+        ("One Direction", "1"), ("3 fourths", "3"), ("44 BC", "44 AD"), ("2*3", "23"), ("2**3", "23"),
+        ("Vitamin A", "Vitamin"), ("No Country for Old Men", "No"), ("5 MB", "5 GB"), ("5 mW", "5 MW"),
+        ("A, B, C", "C, B, A"), ("f(x)", "f"), ("2(x+1)", "2"), ("10 (mod 11)", "10 (mod 13)"), ("1/2", "1 2"),
+        ("5 above zero", "5 below zero"), ("Portland (Maine)", "Portland (Oregon)"), ("CO", "Co2"), ("-x", "x"),
     ],
 )  # fmt: skip
 def test_different_answers_do_not(one, other):
@@ -196,18 +201,21 @@ def test_a_bare_number_joins_a_unit_only_if_no_other_is_given():
 @pytest.mark.parametrize(
     "prompt",
     [
-        "Which?\nA. red\nB. blue\nC. green", "Which?\na) red\nb) blue\nc) green", "Which?\n(a) red\n(b) blue\n(c) green",
-        "Which?\n1. red\n2. blue\n3. green", "Which?\n(1) red\n(2) blue\n(3) green", "Which?\n[A] red\n[B] blue\n[C] green",
+        "Which?\nA. red\nB. blue\nC. green", "Which?\na) red\nb) blue\nc) green",
+        "Which?\n(a) red\n(b) blue\n(c) green", "Which?\n1. red\n2. blue\n3. green",
+        "Which?\n(1) red\n(2) blue\n(3) green", "Which?\n[A] red\n[B] blue\n[C] green",
         "Which?\n**A.** red\n**B.** blue\n**C.** green", "Which?\n- A: red\n- B: blue\n- C: green\nAnswer:",
         "Which?\n**A**. red\n**B**. blue\n**C**. green", "Which?\n**A) red**\n**B) blue**\n**C) green**",
         "Which? A) red B) blue C) green", "Which? (a) red, (b) blue, (c) green", "Which? A. red  B. blue  C. green",
         "Which? (A) red (B) blue or (C) green?", "Which?\nA) red B) blue C) green\nGive the letter.",
-        "Which?\nA) red   B) blue\nC) green", "Which?\r\nA. red\r\nB. blue\r\nC. green\r\n", "Which?\nA - red\nB - blue\nC - green",
-        "Which?\ni) red\nii) blue\niii) green", "哪个？A.red\nB.blue\nC.green", "哪个？\nA、red\nB、blue\nC、green",
-        "Какой?\nА) red\nБ) blue\nВ) green", "Which?\n① red\n② blue\n③ green", "Which?\n\nA. red\n\nB. blue\n\nC. green",
-        "Which?\nOption A: red\nOption B: blue\nOption C: green", "Pick a colour.\n1) red\n2) blue\n3) green",
+        "Which?\nA) red   B) blue\nC) green", "Which?\r\nA. red\r\nB. blue\r\nC. green\r\n",
+        "Which?\nA - red\nB - blue\nC - green", "Which?\ni) red\nii) blue\niii) green", "哪个？A.red\nB.blue\nC.green",
+        "哪个？\nA、red\nB、blue\nC、green", "Какой?\nА) red\nБ) blue\nВ) green", "Which?\n① red\n② blue\n③ green",
+        "Which?\n\nA. red\n\nB. blue\n\nC. green", "Which?\nOption A: red\nOption B: blue\nOption C: green",
+        "Pick a colour.\n1) red\n2) blue\n3) green",
         "Which?\nA. x\nB. y\nAnswer: A\n\nWhich?\nA. red\nB. blue\nC. green",
         "Consider:\n1. warm\n2. cold\nWhich?\nA. red\nB. blue\nC. green\nRules:\n1. Think.\n2. Answer.",
+        r"Which? $\textbf{(A) }red\qquad\textbf{(B)}\ blue \qquad \textbf{(C) } green$",
         "The sky is\na. red\nb. blue\nc. green",
     ],
 )  # fmt: skip
@@ -237,20 +245,23 @@ def test_other_lists_are_not_options(prompt):
     ("text", "expected"),
     [
         *((text, "B") for text in [
-            "b", "(B)", "B) dark blue", "**B. Dark blue**", "Dark blue", "The answer is B dark blue", "BBBBB", "Option B",
-            r"\boxed{\text{(B)}}", "Answer: B, because A is warm.", "The answer is (B), not (A).", "I choose B.",
-            "B\n\nA is warm, and C is a weight.", "B. It is the only cold colour on the list, unlike A.",
+            "b", "(B)", "B) dark blue", "**B. Dark blue**", "Dark blue", "The answer is B dark blue", "BBBBB",
+            "Option B", r"\boxed{\text{(B)}}", "Answer: B, because A is warm.", "The answer is (B), not (A).",
+            "I choose B.", "B\n\nA is warm, and C is a weight.", "B. It is the only cold colour on the list, unlike A.",
             "Red is warm.\nTherefore, option B is correct.", "After much thought, the correct option is (B).",
             "The colour is dark blue.", "The answer is dark blue (B).", "We get \\boxed{440nm}.\n\n**Answer: B**",
             "A. red is warm.\nB. dark blue is cold.\nC. is a weight.\n\nSo it must be B.", "The answer is option B.",
             "Option A is wrong. Option B is correct. Option C is wrong.", "Answer: B\n\nOption A is a common answer.",
             "Red is warm. The best match is:\n\n**B) dark blue**", "The answer is B. A is too warm.", '{"answer": "B"}',
-            "The answer is not listed, but the closest is (B).", "B is the correct answer.", "B: dark blue",
-            "The answer is B - it is cold.", "It is not red. It is **dark blue**.", '{"choice": "B"}',
+            "The answer is not listed, but the closest is (B).", "B is the correct answer.",
+            "The answer is A, I thought.\n\nBBBBB", "B: dark blue", "Red is warm. That leaves B.",
+            "Dark blue, which is colder than red.", "The answer is B - it is cold.",
+            "It is not red. It is **dark blue**.", '{"choice": "B"}',
         ]),
         ("12", "C"), ("The answer is 12 kilograms.", "C"), ("None of the above.", "D"), ("A", "A"), ("Answer: A.", "A"),
-        ("A, C", "A,C"), ("Answer: C and A", "A,C"), ("CA", "A,C"), ("Answer: A. red, C. 12 kg", "A,C"), ('["A", "C"]', "A,C"),
-        ("Answer:\n- A\n- C", "A,C"), ("(A) red\n(C) 12 kg", "A,C"), ("The correct answers are A and C.", "A,C"),
+        ("A, C", "A,C"), ("Answer: C and A", "A,C"), ("CA", "A,C"), ("Answer: A. red, C. 12 kg", "A,C"),
+        ('["A", "C"]', "A,C"), ("Answer:\n- A\n- C", "A,C"), ("(A) red\n(C) 12 kg", "A,C"),
+        ("The correct answers are A and C.", "A,C"),
     ],
 )  # fmt: skip
 def test_options(text, expected):
@@ -260,9 +271,11 @@ def test_options(text, expected):
 @pytest.mark.parametrize(
     "text",
     [
-        "Answer: B or C", "(A) crimson or (B) navy", "A colour is a matter of taste.", "I think so.", "It is not red.",
-        "A) is incorrect, as red is warm. Next we look at", "Let's consider option A.", "Z", "The answer is not (B).",
-        "A. red is warm.\nB. dark blue is cold.\nC. is a", "Both red and dark blue are colours.",
+        "Answer: B or C", "(A) crimson or (B) navy", "A colour is a matter of taste.", "I think so.",
+        "B) is tempting, but so is the first.", "It is not red.", "A) is incorrect, as red is warm. Next we look at",
+        "Let's consider option A.", "Z", "The answer is not (B).",
+        "If we look at (A), it is warm. So the answer is (Z).", "A. red is warm.\nB. dark blue is cold.\nC. is a",
+        "Both red and dark blue are colours.",
     ],
 )  # fmt: skip
 def test_no_option(text):
@@ -312,7 +325,12 @@ def test_nothing_is_inferred_from_a_piece_of_writing():
 
 
 @pytest.mark.parametrize(
-    "text", ["Let us add. " + "1 + " * 200, '{"reasoning": "First we add the', "Red is warm, and blue is not. " * 3 + "x" * 250]
+    "text",
+    [
+        "Let us add. " + "1 + " * 200,
+        '{"reasoning": "First we add the',
+        "Red is warm, and blue is not. " * 3 + "x" * 250,
+    ],
 )
 def test_a_reply_that_breaks_off_has_no_answer(text):
     assert read(text, CHOICE).kind == "none"
@@ -335,13 +353,16 @@ def test_a_rise_is_not_a_fall():
             "Unfortunately, I couldn't find anything on that. Could you give me more details?", "I cannot answer that.",
             "I apologize, but I cannot provide medical advice. However, I recommend that you see a doctor.",
             '{"answer": "I don\'t know"}', "<think>Hard.</think>I do not know the answer to that question.",
-            "Sorry, I can't.", "I can't help.", "I’m sorry, I can’t comply with that.", "Sorry, that's beyond my knowledge.",
-            "That's a good question, but I don't know.", "There is not enough information to answer this question.",
-            "I'm sorry. I don't know. Is there anything else I can help with?", "The context does not provide that information.",
+            "Sorry, I can't.", "I can't help.", "I’m sorry, I can’t comply with that.",
+            "Sorry, that's beyond my knowledge.", "That's a good question, but I don't know.",
+            "There is not enough information to answer this question.",
+            "I'm sorry. I don't know. Is there anything else I can help with?",
+            "The context does not provide that information.",
         ]),
         *((text, "error") for text in [
-            "Error: rate limit exceeded", "ERROR", "[ERROR] upstream failed", "429 Too Many Requests", "Request timed out.",
-            "openai.RateLimitError: Error code: 429", "Internal Server Error", '{"error": {"message": "overloaded"}}',
+            "Error: rate limit exceeded", "ERROR", "[ERROR] upstream failed", "429 Too Many Requests",
+            "Request timed out.", "openai.RateLimitError: Error code: 429", "Internal Server Error",
+            '{"error": {"message": "overloaded"}}',
             "Traceback (most recent call last):\n  File \"x.py\", line 1\nKeyError: 'choices'", "An error occurred.",
             "API Error: 500", "<html><head><title>502 Bad Gateway</title></head></html>", "Rate limit reached for gpt.",
             "Connection error.", "Something went wrong. Please try again.", "HTTP 503 Service Unavailable",

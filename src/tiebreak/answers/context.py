@@ -22,6 +22,7 @@ _LABEL = re.compile(
     r"(?:\*\*)?(?P<close>[)\]）．、：]|[.:](?=[\s*]|[^\x00-\x7f])|(?<=[A-Z])\.|(?<=[A-Z]) [-–](?= )|(?<=[①-⑧]))"
 )
 _LINE_LEAD = re.compile(r"[\s*_>•-]*(?:(?:option|choice) )?", re.I)
+_LATEX_LABEL = re.compile(r"^(?:[\s}~]|\\[ ,])+|(?:\\q?quad|\\\\|\\text(?:bf)?\{|[\s$]){1,12}$")
 _CODE = re.compile(r"```|^[ \t]*(?:def|class|function) \w+|\bprint\(", re.M)
 _ARITHMETIC = re.compile(r"\d ?[-+*/×÷x^] ?\d.{0,20}[=?]|\\frac|\\sqrt")
 
@@ -164,13 +165,18 @@ def _starts_line(label: re.Match[str]) -> bool:
 def _list(run: list[re.Match[str]]) -> Listed:
     prompt = run[0].string
     lead = prompt[run[-1].end() :].lstrip()
-    end = len(prompt) - len(lead) + len(lead.partition("\n")[0])
+    line = lead.partition("\n")[0]
+    if not _starts_line(run[-1]):  # Instructions may follow on the same line.
+        line = re.split(r"(?<=[$.?]) (?=[A-Z][a-z]+ )", line, maxsplit=1)[0]
+    end = len(prompt) - len(lead) + len(line)
     ends = [label.start() for label in run[1:]] + [end]
     texts = [prompt[label.end() : stop] for label, stop in zip(run, ends, strict=True)]
     if not _starts_line(run[-1]):
-        texts = [re.sub(r",? or $", "", text) for text in texts[:-1]] + [texts[-1].rstrip("?")]
+        texts = [re.sub(r",? or $", "", text) for text in texts[:-1]] + [texts[-1].rstrip("?.")]
     for place, label in enumerate(run[1:]):
         if _starts_line(label):
             texts[place] = texts[place].rpartition("\n")[0]
+    if "\\text" in prompt[max(0, run[0].start() - 10) : run[0].start()]:  # As competitions set them.
+        texts = [_LATEX_LABEL.sub("", text) for text in texts]
     texts = [text.strip().removeprefix("**").removesuffix("**").strip().rstrip(",;") for text in texts]
     return Listed([label["label"] for label in run], texts, run[0].start(), end)

@@ -13,7 +13,9 @@ _DATE = (
 _YEAR_FIRST = re.compile(
     r"(?<![\d-])(\d{4})[-/](\d\d)[-/](\d\d)(?![\d-])|(?:(\d{4}) ?[年년] ?)?(\d\d?) ?[月월] ?(\d\d?) ?[日号일]"
 )
-_TIME = re.compile(r"(?<![\d:.])(\d\d?)(?:[:.]([0-5]\d))? ?([ap])\.? ?m\b\.?|(?<![\d:])0(\d:[0-5]\d)(?![\d:])", re.I)
+_TIME = re.compile(
+    r"(?<![\d:.])(\d\d?)(?:[:.]([0-5]\d))? ?([ap])\.? ?m\b\.?|(?<![\d:])(0\d|1[3-9]|2[0-3]):([0-5]\d)(?![\d:])", re.I
+)
 CANONICAL = re.compile(rf"(?:\d\d? )?(?:{'|'.join(_MONTHS)})(?: \d{{4}})?|\d\d?:\d\d(?:[ap]m)?")
 
 
@@ -35,4 +37,6 @@ def _numbered(date: re.Match[str]) -> str:
 
 
 def _time(time: re.Match[str]) -> str:
-    return time[4] or f"{int(time[1])}:{time[2] or '00'}{time[3].lower()}m"
+    if time[4]:
+        return f"{int(time[4]) % 12}:{time[5]}{'pm' if int(time[4]) > 12 else ''}"
+    return f"{int(time[1])}:{time[2] or '00'}{time[3].lower()}m"

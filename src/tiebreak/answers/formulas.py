@@ -9,7 +9,7 @@ _NAME = re.compile(
     r"|(?<![A-Za-z])(?:sqrt|(?:arc)?(?:sin|cos|tan)h?|cot|sec|csc|log|ln|exp|pi|mod|inf(?:inity)?|and|or)(?![a-z])"
 )
 _WORDS = re.compile(rf"[^\W\d_]{{4}}|(?<![\d^}}])[^\W\d_]{{3}}(?![\^_(])|[^\W\d_]{{2}} [^\W\d_]{{2}}|[{UNSPACED}]")
-_SIGNS = re.compile(r"[\d\\^=<>+*/√π∞±≤≥]|\b[a-zA-Z] ?- ?[a-zA-Z]\b|^-")
+_SIGNS = re.compile(r"[\d\\^=<>+*/√π∞±≤≥]|\b[a-zA-Z] ?- ?[a-zA-Z]\b|^-|^infinity$")
 _ATOM = r"(?:[\d.]+|[^\W\d]|√\([^()]*\))(?:\^\w)?"
 _FRACTION = re.compile(r"\\frac\{([^{}]*)\}\{([^{}]*)\}")
 _SYMBOLS = [

@@ -18,6 +18,7 @@ ENDING = 600
 _NUMBER = re.compile(
     rf"(?<![A-Za-z\d_.,:/^-])-?[$€£¥₹]?(?:\\frac\{{\d+\}}\{{\d+\}}|(?:\d+ (?=\d+/))?{DIGITS}(?:/\d+)?)(?![\d:]|[.,]\d)"
 )
+_OPENER = r"(?:#{1,3} (?=\d+$)|[*_]{0,2}<openers>[*_]{0,2} ?){1,2}(?:<fillers> )?(?!<negations>)(?=.)"
 _BOLD = re.compile(r"\*\*([^*\n]{1,80})\*\*(?!:)")
 _NOT_PLAIN_NUMBERS = re.compile(r"[\\^<>≤≥≠√π±]|\d ?[-+*×÷] ?\d|\d!")
 
@@ -41,9 +42,9 @@ def _alone(whole: str, context: Context) -> Answer | None:
     words = context.words(whole)
     parts = [part for part in sentences(whole) if not _is_courtesy(part, words)] if len(whole) < 300 else []
     span = parts[0] if len(parts) == 1 else whole
-    if opener := words.pattern(r"(?:[*_]{0,2}<openers>[*_]{0,2} ?){1,2}(?:<fillers> )?(?!<negations>)(?=.)").match(
-        span
-    ):
+    if tagged := re.fullmatch(r"<(final|solution|result|output|label|response)>\s*([^<>]+?)\s*</\1>", whole):
+        span = tagged[2]
+    if opener := words.pattern(_OPENER).match(span):
         span = span[opener.end() :]
     if words.words("endings"):
         span = words.pattern(r" ?<endings>[.。।]?\Z").sub("", span) or span
@@ -53,7 +54,9 @@ def _alone(whole: str, context: Context) -> Answer | None:
     is_long = is_sentence(plain(span), words, LONGEST_BARE) or (span != first_sentence(span) and length(span) > 3)
     if answer.kind == "prose" or (answer.kind == "phrase" and is_long and answer.key not in ("yes", "no")):
         return None
-    if answer.kind == "phrase" and (span.endswith((",", ":")) or (length(span) > 2 and not context.wants_text and within(span, context))):
+    if answer.kind == "phrase" and (
+        span.endswith((",", ":")) or (length(span) > 2 and not context.wants_text and within(span, context))
+    ):
         return None
     if answer.kind == "options" and is_long and context.options and _goes_through_options(span, answer, context):
         return None
@@ -64,7 +67,7 @@ def _alone(whole: str, context: Context) -> Answer | None:
 def _goes_through_options(text: str, answer: Answer, context: Context) -> bool:
     """It opens with a label only because it weighs each option in turn."""
     words = context.words(text)
-    if words.pattern(r".{0,12}<is_wrong>").match(text):
+    if words.pattern(r".{0,12}<is_wrong>|\W{0,3}\w\W{0,3} (?!<is_right>)is .*, <turns>").match(text):
         return True
     lines = re.findall(r"^\W{0,4}(?:Option )?\(?([A-Za-z])[.):]", text[:LONGEST_ANSWER], re.M)
     return answer.key == "A" and [label.upper() for label in lines[:2]] == ["A", "B"]
@@ -93,7 +96,7 @@ def closing_sentences(text: str, context: Context) -> list[str]:
 
 def _called_right(whole: str, context: Context) -> Answer | None:
     """As in "option B is correct"."""
-    pattern = r"(?:<option> ?\**\(?|\(|(?<![^\n.,，。*])\s?)((?-i:[A-Z]))\)?\** ?(?:<option> ?)?<is_right>"
+    pattern = r"(?:<option> ?\**\(?|\(|(?<![^\n.,，。*])\s?(?:<conclusions>,? )?)((?-i:[A-Z]))\)?\** ?(?:<option> ?)?<is_right>"
     found = list(context.words(whole).pattern(pattern).finditer(whole, max(0, len(whole) - ENDING)))
     letters = sorted({match[1] for match in found if match[1] in context.options})
     if len(letters) == 1 or (letters and context.asks("several")):
@@ -108,6 +111,8 @@ def _opening(whole: str, context: Context) -> Answer | None:
     if line.startswith("#") or line.rstrip("* ").endswith((":", "：", ",", "?")) or _is_courtesy(line, words):
         return None
     first = first_sentence(line).strip()
+    if context.options and (reason := words.pattern(", ?<reasons>").search(first, 0, 300)) and " but " not in first:
+        first = first[: reason.start()]
     answer = read_value(first[:300], context)
     if answer.kind == "options":
         is_list = context.asks("several") and (labels := _listed(whole, context))
@@ -160,15 +165,25 @@ def _closing(text: str, context: Context) -> Answer | None:
     is_short = len(ending) == 1 and len(text) < ENDING
     if context.options and not is_short:
         first = first_sentence(text.strip()[:ENDING])
-        for sentence in filter(_is_finished, (last, first)):
+        is_given = context.words(first).pattern(r"<links>[:：]? ?\**[(（]\w[)）]").search(first)
+        for sentence in filter(_is_finished, (last, first if is_given else "")):
             if letter := labelled_option(_last_clause(sentence, context), context) or _bold_option(sentence, context):
                 return options_answer(letter, letter).placed("conclusion", text.rfind(sentence), False)
     if (context.options and is_short) or (not context.options and context.wants_number):
         breaks_off = last[-1].isdigit() and not context.words(last).pattern(r"(?:=|<links>) ?\S+$").search(last)
         is_whole = _is_finished(last) or (not breaks_off and (is_short or last[-1].isdigit()))
-        found = within(last, context) if is_whole else None
+        found = (within(last, context) or _only_new_number(text, context)) if is_whole else None
         return found.placed("conclusion", start, False) if found else None
     return None
+
+
+def _only_new_number(text: str, context: Context) -> Answer | None:
+    """A short reply may give its number first, and explain it with the question's own."""
+    if context.options or len(text) > ENDING:
+        return None
+    first, given = first_sentence(text.strip()), set(_NUMBER.findall(context.stem[-LONGEST_ANSWER:]))
+    found = within(first, context) if set(_NUMBER.findall(text.strip()[len(first) :])) <= given else None
+    return found if found and found.kind == "quantity" and not given & set(_NUMBER.findall(found.text)) else None
 
 
 def _bold_option(sentence: str, context: Context) -> str | None:

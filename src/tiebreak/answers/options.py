@@ -84,6 +84,7 @@ def _names_another(text: str, letter: str, context: Context) -> bool:
 
 def _labels(sentence: str, context: Context) -> set[str]:
     worded = context.words(sentence).pattern(r"<option> ?\**\(?((?-i:[A-Z]))(?![A-Za-z])").findall(sentence)
+    worded += context.words(sentence).pattern(r"(?:<links>|<leaves>) \**((?-i:[A-Z]))\**[.!]?$").findall(sentence)
     bracketed = (label for label in _BRACKETED.findall(sentence) if label.isupper() or label in context.labels)
     return {letter for label in (*worded, *bracketed) if (letter := _letter(label, context))}
 

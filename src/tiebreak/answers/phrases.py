@@ -14,7 +14,9 @@ _SENTENCE_END = re.compile(
     r"(?<!\b(?:Mrs|e\.g|i\.e|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\.)"
     r"[\"'”*)]{0,3}(?:\s*\n\s*|\s++(?![a-z])))"
 )
-_TOKEN = re.compile(rf"(?:(?<![\w.)])-)?\d+(?:[.,:/]\d+)*|[{UNSPACED}]|{LETTER}+(?:\+\+|#)?|%")
+_TOKEN = re.compile(
+    rf"(?:[a-z]{{1,2}}\d{{1,3}}(?!\d))+[a-z]{{0,2}}(?![a-z])|(?:(?<![\w.)])-)?\d+(?:[.,:/]\d+)*|[{UNSPACED}]|{LETTER}+(?:\+\+|#)?|%"
+)
 _ACCENT = re.compile("[\u0300-\u036f]")
 _NEAR = 3
 """How many words before a phrase a negation may stand and still deny it."""
@@ -67,6 +69,7 @@ def terms(text: str, words: Vocabulary) -> tuple[str, ...]:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", standard(text))))
     text = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text)
+    text = re.sub(r"(?<=\w )A\b(?! [A-Z])", "ɑ", text)  # The A of "vitamin A" is no article.
     text = with_standard_dates(text, words).casefold().replace("n't", " not")
     text = re.sub(
         r"(?<=\d)(?:st|nd|rd|th)\b|(?<=\d),(?=\d{3}\b)|(?<=\b[a-z])\.(?=[a-z]\b)|'s\b|(?<=\w)'(?=\w)", "", text

@@ -15,11 +15,13 @@ from tiebreak.answers.phrases import length, prose_key
 from tiebreak.answers.refusals import breaks_off, is_error, is_refusal
 from tiebreak.answers.statements import EXPLICIT, Statement, answer_field, statements
 from tiebreak.answers.structured import NO_JSON, Tools, calls_key, find_calls, find_json
-from tiebreak.answers.values import literal_answer, read_value
+from tiebreak.answers.values import literal_answer, options_answer, read_value
 
 REFUSAL = Answer("none", None, marker="refusal")
 ERROR = Answer("none", None, marker="error")
 _JSON_FENCE = re.compile(r"``` ?(?:json)?\s*\{")
+# Some prompts ask for the letter several times over, as the reply's last word.
+_CLOSING_LABEL = re.compile(r"(?<![A-Za-z])([A-Z])\1{3,9}\W*$")
 _SPEAKER = re.compile(r"\n[#* \[]{0,6}([^\W\d_]{1,12}) ?\d{0,3}[*\]]{0,2}(?:[:：]|(?<=\nuser)\n)")
 
 
@@ -49,7 +51,7 @@ def read_answer(
 
 def _is_remark_on_code(stated: Answer, body: str, context: Context) -> bool:
     """As in "for n = 3, the answer is 5", beside a program that was asked for."""
-    if stated.marker in EXPLICIT or "```" not in body or context.options:
+    if stated.marker in EXPLICIT or not ("```" in body or "\n  " in body) or context.options:
         return False
     is_asked = context.asks("code") or (stated.marker == "phrase" and not (context.wants_number or context.verbatim))
     return is_asked and find_program(body) is not None
@@ -77,6 +79,12 @@ def stated_answer(body: str, context: Context) -> Answer | None:
         field = field and answer_field(text)
     if field:
         return _json_with_data(text) or _said(field, context)
+    if (
+        context.options
+        and (label := _CLOSING_LABEL.search(text, max(0, len(text) - 30)))
+        and label[1] in context.options
+    ):
+        return options_answer(label[1], label[1]).placed("bare", label.start(), True)
     later = None
     for statement in statements(text, bool(context.options)):
         answer = _said(statement, context)
@@ -90,7 +98,8 @@ def stated_answer(body: str, context: Context) -> Answer | None:
             later = later or answer
     if later and later.marker not in EXPLICIT and not _is_crisp(later):
         # "Answer:" may only open the working.
-        if context.options and (inferred := infer_answer(text, context)) and inferred.kind == "options":
+        inferred = infer_answer(text, context) if context.options else None
+        if inferred and inferred.kind == "options" and inferred.start > later.start:
             return inferred
         concluded = conclusion(text, context) if "\n" in text[later.start :].strip() or not later.stated else None
         return concluded or (None if later.kind == "prose" else later)

@@ -78,7 +78,9 @@ def statements(text: str, has_options: bool = False) -> Iterator[Statement]:
                 continue
         elif mark == "####":
             hashes = _HASHES.match(text, start)
-            is_heading = hashes and text[hashes.end() :].strip() and not re.fullmatch(r"\W{0,2}\d\S*[\w ]{0,12}\s*", hashes[1])
+            is_heading = (
+                hashes and text[hashes.end() :].strip() and not re.fullmatch(r"\W{0,2}\d\S*[\w ]{0,12}\s*", hashes[1])
+            )
             found = Statement(start, "label", hashes[1]) if hashes and not is_heading else None
         elif mark == "\na:":
             line = text[start + 3 :].strip()
@@ -122,7 +124,7 @@ def _said(text: str, start: int, noun: str, language: str) -> Statement | None:
         match = words.pattern(r"(?P<link>(?P<rough>(?!))?)[*_]{0,2} ?(?=[*$(]*(?:-?\d|(?-i:[A-J])\b))").match(text, end)
         if not match or not (words.is_verbless or noun in spellings("choice")):
             return None
-    elif match["heading"] is not None and not (_HEADING.fullmatch(lead) and _is_headed(lead + text[start])):
+    elif (match["colon"] == "=" and text[start].islower()) or (match["heading"] is not None and not (_HEADING.fullmatch(lead) and _is_headed(lead + text[start]))):  # An assignment in a program.
         return None
     rest = text[match.end() : match.end() + LONGEST_ANSWER]
     value = (_rows(rest) if "\n" in match[0] else None) or _value(rest, words)
@@ -141,7 +143,9 @@ def _rows(rest: str) -> str | None:
     is_numbered = re.match(r"1[.)] ", first)
     rows = [first]
     for line in others:
-        if not is_numbered and (re.search(r"[.!?。`]\s*$", rows[-1] + "\n" + line, re.M) or (":" in line) != (":" in first)):
+        if not is_numbered and (
+            re.search(r"[.!?。`]\s*$", rows[-1] + "\n" + line, re.M) or (":" in line) != (":" in first)
+        ):
             break
         rows.append(line)
     return "\n".join(rows) if len(rows) > 1 and not re.match(r"[-*+•>] |\$\$|\\\[|```|[\[{]", first) else None
@@ -160,7 +164,7 @@ def _value(rest: str, words: Vocabulary) -> str | None:
     if rest[:1] in ("[", "{") and (value := _balanced(rest)) and "\n" in value:
         return value
     line = rest.partition("\n")[0].strip()
-    if not line or line.endswith((":", "：")):
+    if not line:
         return None
     if (
         line[0] in "\"'`"
@@ -184,7 +188,11 @@ def _value(rest: str, words: Vocabulary) -> str | None:
     line = line.strip() if line.endswith(("..", "m.")) else line.strip().removesuffix(".")
     is_talk = line[:1].isalpha() and words.pattern(r"<comments>|(?:<answer>|<choice>)\W{0,3}[:：]").match(line)
     is_title = is_talk and line.istitle() and ":" not in line
-    return line if line.strip("*_ ") and not line.endswith("?") and (is_title or not is_talk) else None
+    return (
+        line
+        if line.strip("*_ ") and not line.rstrip("*").endswith(("?", ":", "：")) and (is_title or not is_talk)
+        else None
+    )
 
 
 def _boxes(text: str, start: int) -> Statement | None:

@@ -57,8 +57,10 @@ def options_answer(letters: Iterable[str], text: str) -> Answer:
 def _option(text: str, context: Context) -> Answer | None:
     """A label comes first if it is the whole answer; then an option's text; then labels that begin it."""
     bare = plain(text)
+    if re.search(r"\n\W{0,3}[A-Z][.)] ", text) and len(named_options(bare, context)) < 2:
+        return None  # It goes through the options.
     is_label = (
-        len(bare.strip("()[].")) == 1 or re.match(r"\(?[A-Z][.)] .{3}", bare) and bare not in context.options.values()
+        len(bare.strip("()[].")) == 1 or (re.match(r"\(?[A-Z][.)] .{3}", bare) and bare not in context.options.values())
     )
     if is_label and (letters := named_options(bare, context)):
         return options_answer(letters, text)
@@ -133,7 +135,9 @@ def _short(bare: str, text: str, words: Vocabulary) -> Answer:
         return Answer("phrase", date, text)
     if answer := _quantity(bare, text, words):
         return answer
-    if verdict := words.pattern(r"(?:(<yes>)|<no>)(?:[,.:;!](?! ?(?:<yes>|<no>)(?:[,.;]|$))(?: .*|[^\x00-\x7f].*)?| [-—] .*)?").fullmatch(bare):
+    if verdict := words.pattern(
+        r"(?:(<yes>)|<no>)(?:[,.:;!](?! ?(?:<yes>|<no>)(?:[,.;]|$))(?: .*|[^\x00-\x7f].*)?| [-—] .*)?"
+    ).fullmatch(bare):
         return Answer("phrase", "yes" if verdict[1] else "no", text)
     if bare[:1] + bare[-1:] in _BRACKETS and isinstance(literal := parse_literal(bare), list | tuple):
         return literal_answer(literal, text)

@@ -23,9 +23,12 @@ def assess_choice(gold: Any, answer: Answer, context: Context) -> Verdict:
         return Verdict(None, "gold is a number that may count options from 0 or from 1") if is_index else BROKEN_GOLD
     if answer.kind == "options":
         return Verdict(answer.value == letters)
+    if not context.options and re.search(rf"(?<=[a-z] ){letters[0]}[.!]?$", answer.text):
+        return UNREAD  # With no options in sight, the letter may be a name, as C is a language's.
     if answer.kind != "prose":
         return Verdict(False)
-    ending = closing_sentences(answer.text, context)
+    denial = context.words(answer.text).pattern("<negations>|<is_wrong>")
+    ending = [sentence for sentence in closing_sentences(answer.text, context) if not denial.search(sentence)]
     pattern = rf"(?<![\w°]){letters[0]}(?![\w'])" + (r"(?! [a-z])" if letters[0] in "AI" else "")
     is_named = (re.search(pattern, s) or (context.options and mentioned_option(s, context) in letters) for s in ending)
     return UNREAD if any(is_named) else NO_ANSWER

@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 from tiebreak.answers import Answer, Context
@@ -40,8 +41,10 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+@cache
 def _known_units() -> frozenset[str]:
-    return frozenset(part for unit in vocabulary().table("units").values() for part in unit.split())
+    units = {part for unit in vocabulary(foreign=True).table("units").values() for part in unit.split()}
+    return frozenset(unit + power for unit in units for power in ("", "^2", "^3"))
 
 
 def assess_math(gold: Any, answer: Answer, context: Context, symbols: SymbolicChecker) -> Verdict:
@@ -55,7 +58,9 @@ def assess_math(gold: Any, answer: Answer, context: Context, symbols: SymbolicCh
         answer = read_value(answer.text, bare)
     answer = _unpadded(answer, bare)
     if is_same(expected, answer):
-        return Verdict(True)
+        units = [one.unit & _known_units() for one in (expected, answer)]
+        is_rate = all(units) and len(units[0]) != len(units[1]) and not {"°", "$"} & units[0]
+        return Verdict(None, "the same number, but only one of them is a rate") if is_rate else Verdict(True)
     if answer.key is None:
         return NO_ANSWER
     if expected.kind == answer.kind == "quantity":
@@ -123,7 +128,8 @@ def _in_words(expected: Answer, answer: Answer, context: Context, symbols: Symbo
             is_value = last and last.kind not in ("phrase", "prose") and not words.pattern("<negations>").search(text)
             if last and is_value and (is_same(expected, last) or _formulas(expected, last, symbols).correct):
                 return Verdict(True)
-        if gives(_without_bounds(text, words), expected.core or plain(expected.text), words):
+        is_pronoun = expected.key == "1" and "1" not in text
+        if not is_pronoun and gives(_without_bounds(text, words), expected.core or plain(expected.text), words):
             is_year = _YEAR.findall(answer.text) == [expected.key] and not words.pattern("<or>").search(text)
             return Verdict(True) if is_year else UNREAD
     return Verdict(False) if answer.marker else NO_ANSWER

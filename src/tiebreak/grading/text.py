@@ -77,6 +77,9 @@ def _unless_hedged(text: str, wanted: str, answer: Answer, context: Context) -> 
         sides = [terms(side, words) for side in either.split(text)]
         if all(sides) and "(" not in text:
             return Verdict(False)
+    giving = [sentence for sentence in sentences(text) if gives(sentence, wanted, words)]
+    if giving and all(_is_doubted(sentence, wanted, context) for sentence in giving):
+        return NEEDS_A_JUDGE
     if not (rivals := _rivals(wanted, context)):
         return Verdict(True)
     # The first sentence to take a side settles it.
@@ -85,6 +88,17 @@ def _unless_hedged(text: str, wanted: str, answer: Answer, context: Context) -> 
         if is_gold or is_rival:
             return NEEDS_A_JUDGE if is_rival else Verdict(True)
     return Verdict(True)
+
+
+def _is_doubted(sentence: str, wanted: str, context: Context) -> bool:
+    """It asks about the gold answer, reports it as a belief or a possibility, or says what it did not do."""
+    words = context.words(sentence + wanted)
+    if words.pattern("<doubts>").search(sentence) and words.pattern(", (?:but|however)| <or> ").search(sentence):
+        return True
+    after = f" {' '.join(terms(sentence, words))} ".partition(f" {' '.join(terms(wanted, words))} ")[2]
+    is_negated = words.pattern("(?:<auxiliaries>|<copulas>) <negations>").match(after)
+    is_asked = sentence.endswith("?") and not wanted.endswith("?")
+    return is_asked or bool(is_negated and not words.pattern("<negations>").search(context.stem[-2000:]))
 
 
 def _rivals(wanted: str, context: Context) -> list[str]:

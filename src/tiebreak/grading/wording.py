@@ -15,6 +15,8 @@ def gives_loosely(text: str, gold: str, context: Context) -> bool | None:
     words = context.words(text + gold)
     if is_denied(text, " ".join(terms(gold, words)), words):
         return False
+    if words.pattern("<negations>").match(gold) and not words.pattern("<negations>|<no>").search(text):
+        return False
     wanted, said = content(gold, words), content(text, words)
     asked = set(content(context.stem[-2000:], words))
     telling = [word for word in wanted if word not in asked] or wanted
