@@ -12,6 +12,7 @@ from tiebreak.errors import ModelError
 from tiebreak.grading.verdict import NO_ANSWER, NO_GOLD, Verdict
 from tiebreak.models.protocol import Chat, Completion, Decoding, Failure, Model
 from tiebreak.records.record import Candidate, Record
+from tiebreak.signals.verdicts import MEANS_CORRECT, closing_word
 
 UNREADABLE = Verdict(None, "the judge gave no verdict")
 UNSURE = Verdict(None, "the judge was unsure")
@@ -25,13 +26,7 @@ between answers, leaves out a needed part, or gives no answer. Take the gold ans
 does not let you tell.
 
 Give your reason in a sentence. Then end with a line that holds one word: CORRECT, INCORRECT or UNSURE."""
-_VERDICTS = {
-    **dict.fromkeys(("correct", "yes", "true"), Verdict(True)),
-    **dict.fromkeys(("incorrect", "wrong", "no", "false"), Verdict(False)),
-    "unsure": UNSURE,
-}
-# One word that is a line, a sentence or a labelled verdict. In quotation marks it may be the reply's.
-_VERDICT = re.compile(r"(?:^|\n|[.!] |\b(?:verdict|grade|answer)[*_]*(?::| is))[ *_#`\[]*(\w+)[*_`\].!]*\Z", re.I)
+_VERDICTS = {word: Verdict(right) for word, right in MEANS_CORRECT.items()} | {"unsure": UNSURE}
 
 
 class JudgeAssessor:
@@ -73,5 +68,5 @@ def _chat(request: str) -> Chat:
 def _verdict(completion: Completion | Failure) -> Verdict:
     if isinstance(completion, Failure):
         return Verdict(None, f"the judge failed: {completion.detail}")
-    word = _VERDICT.search(visible(completion.text).strip()[-200:])
-    return _VERDICTS.get(word[1].lower(), UNREADABLE) if word and completion.finish_reason != "length" else UNREADABLE
+    word = closing_word(visible(completion.text)) if completion.finish_reason != "length" else None
+    return _VERDICTS.get(word or "", UNREADABLE)

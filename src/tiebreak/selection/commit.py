@@ -47,6 +47,7 @@ class Decision:
     scores: Sequence[float | None] = field(default_factory=tuple)
     detail: str | None = None
     remarks: tuple[str, ...] = ()
+    needs_review: bool | None = None
 
 
 def settle(question: Question, policy: Policy) -> Decision | None:

@@ -25,6 +25,11 @@ Ballots = dict[int, str]
 class Vote(Selector):
     """Each complete candidate is one vote for its answer."""
 
+    @property
+    def is_quick(self) -> bool:
+        """Only the user's own `--key` function could make it slow."""
+        return not (self.extractor and self.extractor.key)
+
     def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
         return [self._guarded(question, count_votes(question)) for question in questions]
 
