@@ -92,7 +92,7 @@ class Judge(ModelSignal, ItemSignal):
     def cached(self, questions: Sequence[Question], cache: Cache) -> list[Block | Failure]:
         if self.variant is None:
             # A local model's kind is stored with its scores, so that a run from the cache loads no weights.
-            store = cache if self.model.is_local else Cache(False)
+            store = Cache(self.model.is_local and (cache.folder or False))
             (kind,) = store.remember(self.fingerprint, ["kind"], lambda _: [self._settled().encode()])
             self.variant = WRITTEN if kind == WRITTEN.encode() else LOG_ODDS
         if self.variant == LOG_ODDS:

@@ -135,6 +135,7 @@ class Pairwise(ModelSignal, CachingSignal):
         return ["the judge's verdict changed with the order"] if (block[:, 0] % CLEAR == NARROW).any() else []
 
     def warm_up(self) -> None:
+        _ = self.fingerprint  # An endpoint is asked for its model's name, which costs nothing.
         if self.model.is_local:
             self._writer.ask([Request("?", ())], max_tokens=1)
 
