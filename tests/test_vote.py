@@ -79,6 +79,8 @@ def test_a_named_default_among_many_lineages_yields_only_to_all_the_others():
     assert (pick(split).lineage, pick(united, default="a").lineage) == ("b", "b")
     kept = pick(split, default="a")
     assert kept.lineage == "a" and "must lead by 5" in kept.detail
+    cut_off = [{"text": "First we add", "finish_reason": "length"}] * 4
+    assert pick(row_of("#### 1", "#### 2", "#### 2", *cut_off), default="a").lineage == "a"
 
 
 def test_neither_refusals_nor_order_change_a_pick():

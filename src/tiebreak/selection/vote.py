@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tiebreak.answers import Answer, similarity
 from tiebreak.answers.code import program_coverage
-from tiebreak.answers.question import Question
+from tiebreak.answers.question import Question, Reply
 from tiebreak.models.protocol import Failure
 from tiebreak.records.digest import digest
 from tiebreak.selection.commit import Evidence
@@ -35,13 +35,18 @@ class Vote(Selector):
 
     def _guarded(self, question: Question, evidence: Evidence) -> Evidence:
         """The best of many lineages is usually far ahead of the rest, and they share their mistakes."""
-        size = len({reply.lineage for reply in question.replies if reply.is_complete})
+        size = len({reply.lineage for reply in question.replies if _is_attempt(reply)})
         if size <= SMALL_POOL or not question.replies[default := self.policy.default(question)].is_complete:
             return evidence
         lead = max(filter(None, evidence.scores)) - (evidence.scores[default] or 0)
         if question.replies[default].lineage in self.policy.strength and 0 < lead < size - 2:
             return replace(evidence, abstain=f"among {size} lineages a challenger must lead by {size - 2} votes")
         return evidence
+
+
+def _is_attempt(reply: Reply) -> bool:
+    """A lineage that was cut off is still one of the pool. One that refuses or fails must change nothing."""
+    return bool(reply.calls or reply.body.strip()) and reply.answer.marker not in ("refusal", "error")
 
 
 def count_votes(question: Question) -> Evidence:
