@@ -98,7 +98,7 @@ class Export(Task[Example]):
         else:
             return Example(outcome="with no worse answer to reject")
         if self.keep:
-            columns = chosen.model_dump(exclude_unset=True) | record.to_dict()
+            columns = record.to_dict() | chosen.model_dump(exclude_unset=True)
             self._found.update(columns.keys() & self.keep)
             row |= {name: columns.get(name) for name in self.keep}
         return Example(outcome=FROM_LABELS if pick is None else FROM_PICKS, row=row)

@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self, Unpack
 
+from tiebreak.answers.question import Question
 from tiebreak.errors import InputError, ModelError
-from tiebreak.jobs.scoring import score
 from tiebreak.labelling import view
 from tiebreak.labelling.item import Item
 from tiebreak.labelling.sampler import Sampler
@@ -16,6 +16,8 @@ from tiebreak.labelling.serving import PageServer
 from tiebreak.labelling.session import Judge, Session
 from tiebreak.labelling.store import Store, output_for, records_for
 from tiebreak.models import ModelLike, open_model
+from tiebreak.models.cache import Cache
+from tiebreak.models.protocol import Failure
 from tiebreak.options import CacheLike, Reading, checked
 from tiebreak.progress import progress
 from tiebreak.ranker.opening import SelectorLike, open_selector
@@ -24,6 +26,8 @@ from tiebreak.records.io.reading import Data, PathLike, as_dataset
 from tiebreak.records.io.writing import batched
 from tiebreak.records.record import Record
 from tiebreak.selection.selector import Selector
+from tiebreak.signals.computing import compute, first_column
+from tiebreak.signals.registry import named_signals
 
 MOST_FAILURES_IN_A_ROW = 5
 
@@ -112,7 +116,7 @@ def label(
         records = records_for(dataset, path)
         if any(c.quality is not None and c.correct is None for record in records for c in record.candidates):
             raise InputError("these answers have ratings, and `label` marks right or wrong; remove field quality")
-        sampler = Sampler(list(items_of(records, chooser, picks=selector is not None)), seed)
+        sampler = Sampler(list(_items(records, chooser, picks=selector is not None)), seed)
         if not sampler.remaining and not sampler.done:
             raise InputError("every question whose answers differ has its labels already; run `tiebreak evaluate`")
         store = Store(path, sampler)
@@ -120,7 +124,7 @@ def label(
         return Labelling(Session(sampler, store, proposer, seed), resources.pop_all(), list(dataset.notes))
 
 
-def items_of(records: list[Record], selector: Selector, *, picks: bool) -> Iterator[Item]:
+def _items(records: list[Record], selector: Selector, *, picks: bool) -> Iterator[Item]:
     with progress("Reading answers", len(records)) as advance:
         for batch in batched(records, selector.batch_size):
             items = [Item(record, selector.question(record)) for record in batch]
@@ -133,12 +137,12 @@ def items_of(records: list[Record], selector: Selector, *, picks: bool) -> Itera
 
 def _judge(judge: ModelLike, template: str | None, cache: CacheLike) -> Judge:
     model = open_model(judge)
-    scoring = score([], model, name="judge", template=template, cache=cache).task
+    (signal,), store = named_signals({"judge": model} | ({"template": template} if template else {})), Cache(cache)
 
-    def verdicts(record: Record) -> list[bool]:
-        candidates = scoring([record])[0].candidates
-        if failed := [candidate for candidate in candidates if candidate.scores["judge"] is None]:
-            raise ModelError((failed[0].model_extra or {}).get("score_note", "the judge gave no verdict"))
-        return [(candidate.scores["judge"] or 0) > 0 for candidate in candidates]
+    def verdicts(question: Question) -> list[bool]:
+        (block,) = compute(signal, [question], store)
+        if isinstance(block, Failure):
+            raise ModelError(block.detail)
+        return [bool(log_odds > 0) for log_odds in first_column(signal, block)]
 
     return Judge(model.name, verdicts)

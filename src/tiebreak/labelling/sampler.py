@@ -84,7 +84,7 @@ class Sampler:
         self._turns = max(draw.turn for draw in draws)
 
     def _keep_chances(self) -> None:
-        for place, chance in chances(self.draws, self.labelled).items():
+        for place, chance in chances(self.draws, self.labelled)[0].items():
             self.draws[place].chance = chance
 
     def _resize(self) -> None:

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from tiebreak.answers.question import Question
 from tiebreak.errors import InputError, TiebreakError
 from tiebreak.labelling.item import Item
 from tiebreak.labelling.sampler import Sampler
 from tiebreak.labelling.standing import Standing, standing
 from tiebreak.labelling.store import Store
 from tiebreak.records.duplicates import group_duplicates
-from tiebreak.records.record import Record
 
 PERSON = "person"
 
 
 class Judge(NamedTuple):
     name: str
-    verdicts: Callable[[Record], list[bool]]
+    verdicts: Callable[[Question], list[bool]]
     """Whether each candidate is right."""
 
 
@@ -60,8 +60,7 @@ class Session:
             shown = Shown(place, item, answers)
             if self.judge:
                 try:
-                    on_show = [item.record.candidates[group[0]] for group in answers]
-                    shown.proposed = self.judge.verdicts(item.record.with_candidates(on_show))
+                    shown.proposed = self.judge.verdicts(item.question.among(tuple(group[0] for group in answers)))
                 except TiebreakError as error:
                     shown.problem = str(error)
             shown.marks = shown.proposed or [False] * len(answers)

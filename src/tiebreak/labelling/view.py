@@ -10,6 +10,8 @@ from tiebreak.labelling.session import PERSON, Session, Shown
 from tiebreak.labelling.standing import FEWEST, Standing
 from tiebreak.records.record import prompt_text
 
+LONGEST_HEADLINE = 200
+
 
 def state(session: Session) -> dict[str, Any]:
     shown, standing = session.shown(), session.standing()
@@ -31,10 +33,10 @@ def _question(shown: Shown) -> dict[str, Any]:
     answers = []
     for number, (place, *_) in enumerate(shown.answers):
         reply, final = question.replies[place], question.answers[place]
-        is_short = final.kind in ("quantity", "formula", "options", "phrase")
+        is_headline = final.kind not in ("prose", "calls") and len(final.text) <= LONGEST_HEADLINE
         answers.append(
             {
-                "final": final.text if is_short and final.text != reply.body.strip() else "",
+                "final": final.text if is_headline and final.text != reply.body.strip() else "",
                 "text": "\n\n".join(filter(None, [reply.body.strip(), reply.calls])) or reply.text,
                 "cut_off": reply.cut_off,
                 "right": shown.marks[number],
@@ -76,7 +78,7 @@ def verdict(standing: Standing | None) -> str:
         "selector": f"So far: the selector beats {standing.best} and the vote.",
         "vote": f"So far: a vote beats {standing.best}, the best lineage.",
         "lineage": f"So far: {tried} gains under {WORTHWHILE * 100:.0f} points on {standing.best}, the best lineage.",
-        "unsure": "So far: too close to tell.",
+        "unsure": f"So far: too close to tell. The best lineage may be {standing.best}.",
     }[standing.verdict]
 
 
@@ -91,9 +93,9 @@ def intervals(standing: Standing | None) -> list[dict[str, Any]]:
         return {"name": name, "gain": gain, "low": low, "high": high, "text": text}
 
     named = {
-        f"Selector against {standing.best}": standing.selector_against_best,
+        "Selector against the best lineage": standing.selector_against_best,
         "Selector against the vote": standing.selector_against_vote,
-        f"Vote against {standing.best}": standing.vote_against_best,
+        "Vote against the best lineage": standing.vote_against_best,
     }
     return [interval(name, comparison) for name, comparison in named.items() if comparison]
 

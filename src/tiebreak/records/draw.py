@@ -57,18 +57,22 @@ def draw_sample(records: Sequence[Record]) -> Sample | None:
     return weigh(draws, [is_labelled(record) for record in records]) if any(draws) else None
 
 
-def chances(draws: Sequence[Draw | None], labelled: Sequence[bool]) -> dict[int, float]:
-    """For each row that has been drawn, by its place, the chance of that."""
+def chances(draws: Sequence[Draw | None], labelled: Sequence[bool]) -> tuple[dict[int, float], float]:
+    """For each row that has been drawn, by its place, the chance of that; and the sum of the other rows' chances."""
     pool = {place: draw for place, draw in enumerate(draws) if draw and draw.size and draw.rank}
     waiting = (draw.rank for place, draw in pool.items() if not (labelled[place] or draw.skipped or draw.chance))
     threshold = min(waiting, default=math.inf)
     drawn = {place: draw for place, draw in pool.items() if draw.chance or draw.rank < threshold}
-    return {place: min(1, max(draw.chance, draw.size * threshold)) for place, draw in drawn.items()}
+    missed = sum(min(1, draw.size * threshold) for place, draw in pool.items() if place not in drawn)
+    return {place: min(1, max(draw.chance, draw.size * threshold)) for place, draw in drawn.items()}, missed
 
 
 def weigh(draws: Sequence[Draw | None], labelled: Sequence[bool]) -> Sample:
     """A labelled row that was not in the draw stands for itself."""
-    drawn = {place: 1 / chance for place, chance in chances(draws, labelled).items()}
+    had, missed = chances(draws, labelled)
+    # The next rank is itself noisy. The chances of the rows not drawn are known, so the weights are scaled to fit them.
+    seen = sum(1 - chance for chance in had.values())
+    drawn = {place: 1 + (1 / chance - 1) * missed / (seen or 1) for place, chance in had.items()}
     answered = sum(weight for place, weight in drawn.items() if labelled[place])
     scale = sum(drawn.values()) / answered if answered else 0
     weights = [

@@ -47,6 +47,7 @@ def spooled(picks: Iterable[dict[str, Any]]) -> Iterator[Spool]:
     types: dict[str, set[Any]] = {
         name: {kind for kind in get_args(field.annotation) or [field.annotation] if kind in (bool, int, float, str)}
         for name, field in Pick.model_fields.items()
+        if not field.exclude
     }
     with TemporaryFile() as file:
         for pick in picks:
