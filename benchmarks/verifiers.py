@@ -45,6 +45,10 @@ def picked(records: list[Record], **options: object) -> list[int]:
     return [pick.index for pick in tiebreak.select(records, cache=False, **options)]
 
 
+def without_labels(record: Record) -> Record:
+    return record.with_candidates([c.model_copy(update={"correct": None}) for c in record.candidates])
+
+
 def scores() -> None:
     for name in ("verifiers", "reward-scores"):
         records = board(name)
@@ -53,6 +57,8 @@ def scores() -> None:
         spread = (values - values.mean(1, keepdims=True)).std((0, 1))
         report(f"{name}: mean of standardised scores", records, (values / spread).mean(2).argmax(1).tolist())
         report(f"{name}: --by all", records, picked(records, by="all"))
+        selector = tiebreak.fit([without_labels(record) for record in records], by="all", cache=False)
+        report(f"{name}: fit --by all, with no labels", records, picked(records, selector=selector))
         alone = {column: picked(records, by=column) for column in columns}
         best = max(alone, key=lambda k: sum(r.candidates[i].correct for r, i in zip(records, alone[k], strict=True)))
         report(f"{name}: --by {best}", records, alone[best], " (the best column, with hindsight)")

@@ -153,3 +153,27 @@ def test_the_server_chooses_as_select_does(upstream):
     for options in ({"by": "rm"}, {"pairwise": prefers_two}):
         with TestClient(create_app(**options), base_url="http://localhost") as client:
             assert client.post("/v1/select", json=row).json()["lineage"] == "b"
+
+
+def test_a_gate_freezes_and_runs_them(upstream, tmp_path):
+    rows = [scored({"rm": 0}, {"rm": 1}) | {"id": n, "prompt": f"Question {n}?"} for n in range(30)]
+    for row in rows:
+        for place, candidate in enumerate(row["candidates"]):
+            candidate["correct"] = place == 1
+    tiebreak.gate.seal(save(tmp_path / "graded.jsonl", rows), tmp_path / "test.jsonl")
+    always_a = upstream(lambda _: "A").url
+    (tmp_path / "protocol.toml").write_text(f"""
+        name = "verifiers"
+        lineages = ["a", "b"]
+        default = "a"
+        selectors.highest.by = "rm"
+        selectors.compared.pairwise = "{always_a}"
+        [[stages]]
+        name = "only"
+        data = "test.jsonl"
+        selector = "highest"
+        rivals = ["compared"]
+        conditions = [{{ measure = "gain", against = "compared", at_least = 30 }}]
+    """)
+    tiebreak.gate.freeze(tmp_path / "protocol.toml")
+    assert tiebreak.gate.run(tmp_path / "protocol.toml").passed
