@@ -159,8 +159,8 @@ def test_a_gate_freezes_and_runs_them(upstream, tmp_path):
     rows = [scored({"rm": 0}, {"rm": 1}) | {"id": n, "prompt": f"Question {n}?"} for n in range(30)]
     for row in rows:
         for place, candidate in enumerate(row["candidates"]):
-            candidate["correct"] = place == 1
-    tiebreak.gate.seal(save(tmp_path / "graded.jsonl", rows), tmp_path / "test.jsonl")
+            candidate["correct"] = place == (row["id"] < 25)
+    tiebreak.gate.seal(save(tmp_path / "graded.jsonl", rows), tmp_path)
     always_a = upstream(lambda _: "A").url
     (tmp_path / "protocol.toml").write_text(f"""
         name = "verifiers"
@@ -170,10 +170,10 @@ def test_a_gate_freezes_and_runs_them(upstream, tmp_path):
         selectors.compared.pairwise = "{always_a}"
         [[stages]]
         name = "only"
-        data = "test.jsonl"
+        data = "board.jsonl"
         selector = "highest"
         rivals = ["compared"]
-        conditions = [{{ measure = "gain", against = "compared", at_least = 30 }}]
+        conditions = [{{ measure = "gain", against = "compared", at_least = 20 }}]
     """)
     tiebreak.gate.freeze(tmp_path / "protocol.toml")
     assert tiebreak.gate.run(tmp_path / "protocol.toml").passed
