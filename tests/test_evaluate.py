@@ -355,6 +355,22 @@ def test_the_next_command_for_a_judge_keeps_its_options(cli, tmp_path, upstream)
     assert cli("evaluate", rows, *options, "--html", template).code == 2
 
 
+def test_a_fitted_judge_shows_what_its_calls_gain(upstream, tmp_path):
+    server = upstream(judging(lambda prompt, text: 2 * text.endswith(f"{eval(prompt[8:-1])}.")))
+    result = tiebreak.evaluate(make_board(100, sources=1, tell=0.5), method="light", judge=server.url)
+    never, always = map(result.judging.point, ("never", "always"))
+    assert re.search(rf"\nalways +{always.questions} .* \+{always.solved - never.solved:.0f}\n", str(result))
+    tiebreak.write_report(result, tmp_path / "report.html")
+    assert "judge asked" in (tmp_path / "report.html").read_text()
+
+
+def test_by_is_checked_and_repeated():
+    rows = scored(lambda right, number, rng: rng.normal(-right, 0.5))
+    assert "--by=-s" in tiebreak.evaluate(rows, by="-s").next_command.split()
+    with pytest.raises(InputError, match="typo"):
+        tiebreak.evaluate(rows, by="typo")
+
+
 def test_one_lineage_with_the_same_budget():
     right, wrong = {"text": "#### 1", "correct": True}, {"text": "#### 2", "correct": False}
     rows = [

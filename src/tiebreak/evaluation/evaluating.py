@@ -9,6 +9,7 @@ from tiebreak.evaluation import controls
 from tiebreak.evaluation.baselines import decide_all, lowest_loss, solved
 from tiebreak.evaluation.cost_curve import CallCounter
 from tiebreak.evaluation.crossvalidation import cross_validate, source_folds
+from tiebreak.evaluation.judge_curve import judge_curve
 from tiebreak.evaluation.next_command import command, next_command
 from tiebreak.evaluation.results import Evaluation, Remark, Spending
 from tiebreak.evaluation.scoring import Scoreboard
@@ -23,10 +24,11 @@ from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.ranker.recipe import Recipe
 from tiebreak.records.io.reading import Data, Dataset, as_dataset
+from tiebreak.selection.announcing import announce
 from tiebreak.selection.commit import Decision
 from tiebreak.selection.configuring import extractor_for
 from tiebreak.selection.selector import Selector
-from tiebreak.signals.registry import named_signals
+from tiebreak.signals.registry import check_scores, named_signals, score_names
 
 FOR_ANY_SELECTOR = ("scores", "by_source", "seed", "prices")
 """The training options that do not call for a method."""
@@ -59,6 +61,7 @@ def evaluate(
         complete=True,
         trained_on=given.seen if isinstance(given, Learned) else None,
     )
+    check_scores(chosen.get("by"), score_names(row.record for row in corpus.rows))
     own = {"selector": selector, "lineages": lineages, "loss": loss, "router": router, "causality": causality}
     asked = {name: value for name, value in own.items() if value} | chosen
     if corpus.label_kind is None:
@@ -114,11 +117,13 @@ def _evaluation(corpus: Corpus, given: Selector | None, options: Mapping[str, An
     if trial.data:
         by_source = result.method("selector").against_best if trial.tested.by_source else None
         result.held_out_sources = by_source or _held_out_sources(board, trial.data)
+        result.judging = judge_curve(trial.data, trial.assignment)
         rules = [selector.rule for selector, _ in trial.assignment if isinstance(selector, Learned)]
         if plain := len(rules) - rules.count("learned"):
             result.remarks.append(Remark(kind="plain_folds", count=plain, out_of=len(rules)))
     if "causality" in options:
         questions = controls.shuffled(board.questions, board.prompts.tolist(), options.get("seed", 0))
+        announce(given or selectors[0], questions)
         shuffled = controls.decide_assigned(trial.assignment, questions, "Causality")
         result.causality = controls.causality(board, trial.decisions, shuffled)
     return result

@@ -56,13 +56,17 @@ def _words(name: str, value: Any) -> list[str]:
     option = f"--{(flag.name or name).replace('_', '-')}"
     if flag.form in ("switch", "either"):
         return [option] if value else [option.replace("--", "--no-")] if flag.form == "either" else []
-    return [word for text in _texts(flag, value) for word in (option, text)]
+    return [
+        word
+        for text in _texts(flag, value)
+        for word in ([f"{option}={text}"] if text.startswith("-") else [option, text])
+    ]
 
 
 def _texts(flag: Flag, value: Any) -> list[str]:
     """One for each time that the option is given."""
     match flag.form:
-        case "names":
+        case "names" if not isinstance(value, str):
             return [",".join(value)]
         case "prices":
             return [f"{lineage}={price:.12g}" for lineage, price in value.items()]

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from tiebreak.evaluation.judge_curve import JudgeCurve
 from tiebreak.evaluation.statistics import Calibration, Comparison, Verdict
 from tiebreak.learning.corpus import LabelKind
 from tiebreak.records.record import Reason
@@ -229,6 +230,7 @@ class Evaluation(BaseModel):
     causality: Causality | None = None
     cost: Cost | None = None
     calls: Calls | None = None
+    judging: JudgeCurve | None = None
     notes: list[str] = []
     """What the readers said about the files."""
     remarks: list[Remark] = []

@@ -57,6 +57,10 @@ def compare(ours: ArrayLike, theirs: ArrayLike, groups: ArrayLike, weights: Arra
     totals = np.bincount(numbers, differences).round(9)
     rng = np.random.default_rng(0)
     low, high = _interval(totals, sizes if weights is None else np.ones_like(sizes), rng)
+    # Resampling cannot see differences that a sample missed, of which there may be three, each standing for many rows.
+    if unseen := 3 * (counted.mean() - 1) * (np.abs(plain).max() or 1):
+        gain = differences.sum()
+        low, high = gain - math.hypot(gain - low, unseen), gain + math.hypot(high - gain, unseen)
     return Comparison(
         gain=round(differences.sum(), 9),
         low=round(low, 9),

@@ -15,6 +15,7 @@ from tiebreak.learning.corpus import Corpus, by_strength
 from tiebreak.learning.dataset import TrainingSet
 from tiebreak.learning.training import fit_selector
 from tiebreak.ranker.learned import Learned
+from tiebreak.selection.announcing import announce
 from tiebreak.selection.commit import Decision
 from tiebreak.selection.highest import Highest
 from tiebreak.selection.selector import Selector
@@ -35,6 +36,8 @@ class Trial:
 
 
 def try_selector(corpus: Corpus, selector: Selector, options: Mapping[str, Any]) -> Trial:
+    questions = [row.question for row in corpus.rows]
+    announce(selector, questions)
     assignment: Assignment = [(selector, range(len(corpus.rows)))]
     if not selector.policy.strength:
         # Even the choice of a default is tuning, so each row gets the one that the other folds suggest.
@@ -51,7 +54,7 @@ def try_selector(corpus: Corpus, selector: Selector, options: Mapping[str, Any])
         tested = Tested(kind="signal", name=selector.signals[0].name)
     else:
         tested = Tested(kind="given", name=type(selector).__name__)
-    decisions = decide_assigned(assignment, [row.question for row in corpus.rows], "Selecting")
+    decisions = decide_assigned(assignment, questions, "Selecting")
     return Trial(tested, decisions, assignment, selector.usage)
 
 

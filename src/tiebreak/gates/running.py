@@ -30,7 +30,9 @@ from tiebreak.report.gate import condition_rows
 from tiebreak.report.page import GatePanel, write_report
 from tiebreak.report.terminal import paragraph, table
 from tiebreak.report.verbs import WordedEvaluation
+from tiebreak.selection.announcing import announce
 from tiebreak.selection.commit import Decision
+from tiebreak.selection.selector import Selector
 
 
 class Picks(BaseModel):
@@ -100,17 +102,22 @@ def _next_stage(space: Workspace, ledger: Ledger) -> Stage:
     return space.protocol.stages[states.count("passed")]
 
 
+def _decide(selector: Selector, questions: list[Question], task: str) -> list[Decision]:
+    announce(selector, questions)
+    return decide_all(selector, questions, task)
+
+
 def _pick(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record]) -> Picks:
     questions = [Question.of(record) for record in records]
     selector = space.selector(stage.selector, ledger)
     start = time.monotonic()
-    decisions = decide_all(selector, questions, "Selecting")
+    decisions = _decide(selector, questions, "Selecting")
     spending = Spending(calls=selector.usage.calls, tokens=selector.usage.tokens, seconds=time.monotonic() - start)
-    rivals = {name: decide_all(space.selector(name, ledger), questions, name) for name in stage.rivals}
+    rivals = {name: _decide(space.selector(name, ledger), questions, name) for name in stage.rivals}
     scrambled = None
     if stage.causality:
         prompts = group_duplicates(records)
-        scrambled = decide_all(selector, controls.shuffled(questions, prompts, space.protocol.seed), "Causality")
+        scrambled = _decide(selector, controls.shuffled(questions, prompts, space.protocol.seed), "Causality")
     # A server that is down should not spend the stage, unless the protocol has said how many failures it accepts.
     errors = [d for part in (decisions, scrambled or [], *rivals.values()) for d in part if d.reason == "error"]
     if errors and not any(condition.measure == "errors" for condition in stage.conditions):

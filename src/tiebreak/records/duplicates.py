@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import accumulate
 
 from tiebreak.errors import InputError
-from tiebreak.records.record import Record, prompt_messages
+from tiebreak.records.record import Prompt, Record, prompt_messages
 from tiebreak.records.sentences import Sentence, split_prompt
 
 SHARED = 3
@@ -84,14 +84,9 @@ class Seen:
         return cls(question_keys=frozenset(int(key, 16) for key in keys))
 
     def __contains__(self, record: Record) -> bool:
-        system, conversation = split_prompt(record.prompt)
-        if self.question_keys and not self.question_keys.isdisjoint(_question_keys(record, conversation)):
+        if self.question_keys and not self.question_keys.isdisjoint(_question_keys(record)):
             return True
-        forms = [conversation, [*system, *conversation]] if system else [conversation]
-        return any(
-            _key(record, form) in self.hashes or not self.hashes.isdisjoint(_unwrapped(form))
-            for form in map(_without_instructions, forms)
-        )
+        return not self.hashes.isdisjoint(prompt_hashes(record.prompt) or [_key(record, ())])
 
     def __bool__(self) -> bool:
         return bool(self.hashes or self.question_keys)
@@ -110,6 +105,16 @@ class Seen:
             raise InputError("the stored hashes of questions are damaged, or from a newer tiebreak; upgrade")
         count, *numbers = struct.unpack(f"<{len(body) // 8}Q", body)
         return cls(frozenset(numbers[:count]), frozenset(numbers[count:]))
+
+
+def prompt_hashes(prompt: Prompt) -> set[int]:
+    """A prompt has been seen if one of these is in `Seen.hashes`. An empty prompt has none."""
+    system, conversation = split_prompt(prompt)
+    hashes: set[int] = set()
+    for form in map(_without_instructions, [conversation, [*system, *conversation]] if system else [conversation]):
+        if form:
+            hashes.update(_unwrapped(form), [_hash(form)])
+    return hashes
 
 
 def _cores(bodies: Sequence[Sentences]) -> list[Sentences]:
@@ -177,8 +182,10 @@ def _without_instructions(sentences: Sentences) -> Sentences:
 
 
 def _key(record: Record, sentences: Sentences) -> int:
-    if not sentences:
-        return int(record.question_key(), 16)
+    return _hash(sentences) if sentences else int(record.question_key(), 16)
+
+
+def _hash(sentences: Sentences) -> int:
     *_, key = _ending_hashes(sentences)
     return key
 
@@ -211,8 +218,9 @@ def _unwrapped(sentences: Sentences) -> Iterator[int]:
             return
 
 
-def _question_keys(record: Record, conversation: Sentences) -> Iterator[int]:
+def _question_keys(record: Record) -> Iterator[int]:
     """The `question_key` of the prompt, and of what it would be without a system message, instruction or stop."""
+    _, conversation = split_prompt(record.prompt)
     prompts: list[object] = [record.prompt]
     if messages := [m for m in prompt_messages(record.prompt) if m["role"] not in ("system", "developer")]:
         prompts.append(messages)

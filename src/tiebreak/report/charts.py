@@ -82,7 +82,9 @@ def _interval(units: Units, name: str, kind: str, detail: str, gain: Comparison,
 
 def methods(result: Evaluation) -> list[Interval]:
     units = Units.of(result)
-    return [_interval(units, method_name(m, result), m.kind, "", m.against_best) for m in result.methods]
+    best, *others = result.methods
+    gains = (_interval(units, method.name, method.kind, "", method.against_best) for method in others)
+    return [Interval(method_name(best, result), best.kind, "", "", 0, 0, 0), *gains]
 
 
 def slices(parts: Sequence[Slice], units: Units) -> list[Interval]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from tiebreak.evaluation.judge_curve import ALWAYS, AS_FITTED, NEVER
 from tiebreak.evaluation.results import Change, Cost, Evaluation, Remark, Spending, Tested
 from tiebreak.report.units import Units, counted, p_value, percent
 
@@ -147,7 +148,13 @@ def findings(result: Evaluation) -> list[str]:
         f"Picks: {reasons}. The selector overrides the default ({result.default}) on "
         f"{percent(result.left_default, 0)} of questions."
     )
-    lines = [picks, *_confidence(result, units), *_controls(result, units), *_calls(result, units)]
+    lines = [
+        picks,
+        *_confidence(result, units),
+        *_controls(result, units),
+        *_calls(result, units),
+        *_judging(result, units),
+    ]
     return [*lines, *(_cost(result.cost, units) if result.cost else ())]
 
 
@@ -197,6 +204,22 @@ def _calls(result: Evaluation, units: Units) -> Iterator[str]:
         )
     if spare := result.calls.not_worth_asking:
         yield f"Adding too little for the price, so any one of these could go: {', '.join(spare)}."
+
+
+def _judging(result: Evaluation, units: Units) -> Iterator[str]:
+    if not (judging := result.judging):
+        return
+    names = " and ".join(f"--{name}" for name in judging.signals)
+    if not judging.folds_kept:
+        yield f"In no fold did {names} add to the free evidence, so it is not worth paying for."
+        return
+    never, fitted, always = map(judging.point, (NEVER, AS_FITTED, ALWAYS))
+    without, now, most = (units.level(point.solved / result.covered) for point in (never, fitted, always))
+    yield (
+        f"As fitted, {names} is asked about {fitted.questions:,} of {always.questions:,} questions, the closest first: "
+        f"{fitted.calls:,} calls instead of {always.calls:,}, for {units.measure} {now} instead of {most}, and "
+        f"{without} without it."
+    )
 
 
 def _cost(cost: Cost, units: Units) -> Iterator[str]:

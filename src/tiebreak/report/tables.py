@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tiebreak.evaluation.judge_curve import NEVER
 from tiebreak.evaluation.results import Cost, Evaluation, MethodResult, Slice
 from tiebreak.report.units import Units, p_value, percent
 
@@ -88,6 +89,24 @@ def lineages(result: Evaluation, cost: Cost) -> Rows:
     ]
     without = [f"{who} without it" for who in (("selector", "oracle") if lost else ("oracle",))]
     return [["lineage", "price", units.measure, *without], *rows]
+
+
+def judging(result: Evaluation) -> Rows:
+    """What a judge or a reward model gains for its calls. Empty if no fold would ask it."""
+    if not result.judging or not result.judging.folds_kept:
+        return []
+    units, never = Units.of(result), result.judging.point(NEVER)
+    rows = [
+        [
+            point.name,
+            *("-" if count is None else f"{count:,}" for count in (point.questions, point.calls, point.tokens)),
+            units.level(point.solved / result.covered),
+            units.gain(point.solved - never.solved),
+        ]
+        for point in result.judging.curve
+    ]
+    asked = f"{' and '.join(result.judging.signals)} asked"
+    return [[asked, "questions", "calls", "tokens, about", units.measure, "gain over never"], *rows]
 
 
 def spending(cost: Cost) -> Rows:

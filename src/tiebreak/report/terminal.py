@@ -40,5 +40,7 @@ def as_text(result: Evaluation) -> str:
         parts.append(f"{shown}\n  and {more:,} smaller ones, in --html and --json" if more > 0 else shown)
     if result.cost and len(result.cost.prices) > 1:
         parts.append(explained(tables.lineages(result, result.cost), sentences.cost_terms(result)))
+    if judging := tables.judging(result):
+        parts.append(table(judging))
     ending = paragraph(sentences.headline(result), result.next_command and f"Next: {result.next_command}")
     return "\n\n".join([*parts, paragraph(*sentences.findings(result), *result.notes), ending])
