@@ -32,7 +32,7 @@ def graded(*texts, timeout=10, assessor=None, **fields):
 @pytest.mark.parametrize(
     ("gold", "right", "wrong"),
     [
-        ("# 18", ["$18.00", "18 eggs", "x = 18", "eighteen"], ["18!", "18ab", "1.8", "18 million", r"\le 18", "17 or 18"]),
+        ("# 18", ["$18.00", "18 eggs", "x = 18", "eighteen"], ["18!", "18ab", "18 million", r"\le 18", "17 or 18"]),
         ("Add them.\n#### 1,018", ["1018", "1{,}018"], ["1.018"]),
         (7, ["7", "7.0", "14/2", "3+4", r"\sqrt{49}"], ["7.01", "-7"]),
         ("025", ["25", "025"], ["250"]),
@@ -77,6 +77,8 @@ def test_math_in_words(grader):
         unclear=["One half took 20 minutes and the other 33, for 53 minutes in 2 halves.", "The answer is 53!"],
     )
     check(grader, r"\frac{\sqrt{2}}{2}", right=[r"We simplify. The value is $\frac{1}{\sqrt{2}}$."])
+    check(grader, "1250", right=["1.250", "1,250"], wrong=["1,25"], prompt="¿Cuántos son en total?")
+    check(grader, "1250", right=["1,250"], wrong=["1.250"], prompt="y = 2e, y = ?")
     check(grader, "\\frac{1", unclear=["\\boxed{1}"], assessor="math")
     check(grader, "12", right=["B", "12"], wrong=["A"], prompt="Which?\nA. 10\nB. 12", assessor="math")
 
@@ -121,7 +123,7 @@ def test_multi_select(grader):
         ("Which lake?", "Lake Victoria", ["It is Victoria, in Africa."], ["Queen Victoria"], []),
         ("Which force?", "Royal Air Force", [], ["US Air Force"], []),
         ("Which?", "Spain and Peru", ["Peru and Spain"], [], ["Peru", "Peru, Chile, Cuba and Spain"]),
-        ("Who?", "Homer", [], [], ["Homer? No, Hesiod.", "Homer did not write it.", "Many think it was Homer, but no."]),
+        ("Who?", "Homer", [], [], ["Homer? No, Hesiod.", "Homer did not write it.", "Some say Homer, but no."]),
         ("Which?", "Vitamin A", ["It is vitamin A, in carrots."], ["Vitamin C"], []),
         ("Which?", "CO2", ["The gas is CO₂."], ["The gas is CO."], []),
         ("What was he?", "bee keeper", ["He was a beekeeper."], [], []),

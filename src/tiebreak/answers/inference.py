@@ -96,7 +96,8 @@ def closing_sentences(text: str, context: Context) -> list[str]:
 
 def _called_right(whole: str, context: Context) -> Answer | None:
     """As in "option B is correct"."""
-    pattern = r"(?:<option> ?\**\(?|\(|(?<![^\n.,，。*])\s?(?:<conclusions>,? )?)((?-i:[A-Z]))\)?\** ?(?:<option> ?)?<is_right>"
+    lead = r"(?:<option> ?\**\(?|\(|(?<![^\n.,，。*])\s?(?:<conclusions>,? )?)"
+    pattern = lead + r"((?-i:[A-Z]))\)?\** ?(?:<option> ?)?<is_right>"
     found = list(context.words(whole).pattern(pattern).finditer(whole, max(0, len(whole) - ENDING)))
     letters = sorted({match[1] for match in found if match[1] in context.options})
     if len(letters) == 1 or (letters and context.asks("several")):

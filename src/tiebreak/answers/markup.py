@@ -13,7 +13,7 @@ _WRAPPED = re.compile(
 _STYLED = re.compile(r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:rm|bf|it|sf)|mbox|operatorname)\s*\{([^{}]*)\}")
 _SPACE = re.compile(r"(?<!\\)\\(?:[,;: ]|q?quad\b)|(?<=[\w}])~")
 _NOISE = re.compile(r"\\(?:left|right|displaystyle|[bB]igg?[lr]?)(?![a-z])|\\!\s*|(?<!\\)\\[()\[\]]")
-_EMPHASIS = re.compile(r"(?<![\w)*])(\*{1,3})(?=[^\s*])([^*]{1,200}?)(?<=\S)\1(?![\da-zA-Z(*])|^\*\*+|\*\*+(?=\W*$)")
+_EMPHASIS = re.compile(r"(?<![\w)*])(\*{1,3})(?=[^\s*])([^*]{1,200}?)(?<=\S)\1(?![\da-zA-Z(*])|^\*{2,3}|\*{2,3}(?=\W{0,3}$)")
 _INLINE_MATH = re.compile(r"(?<!\\)\$\$?([^$]{1,200}?)(?<![\\ ])\$\$?(?!\d)")
 _REWRITES = [
     (re.compile(pattern), replacement)

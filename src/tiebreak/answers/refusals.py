@@ -3,7 +3,7 @@
 import re
 
 from tiebreak.answers.context import Context
-from tiebreak.answers.languages import every_language, spellings
+from tiebreak.answers.languages import every_language, language_of, spellings
 from tiebreak.answers.phrases import first_sentence, sentences
 
 LONGEST_REFUSAL = 1200
@@ -60,10 +60,11 @@ def breaks_off(body: str, context: Context) -> bool:
     text = body.strip()
     if len(text) > _LOOP and text[-_LOOP:] in text[-2 * _LOOP : -1] and text[-_LOOP:].count(text[-20:]) > 2:
         return True
-    is_open = text[-1] not in ".!?。！？)]}*\"'`$"
-    return bool(_OPEN_OBJECT.match(text) and text.count("{") > text.count("}")) or (
-        is_open and len(text) > _LOOP and bool(context.options)
-    )
+    if _OPEN_OBJECT.match(text):
+        return text.count("{") > text.count("}")
+    line = text.rpartition("\n")[2]
+    is_open = text[-1] in ",=+(" or (len(line) > 80 and text[-1] not in ".!?。！？)]}*\"'`$" and not text[-1].isupper())
+    return is_open and len(text) > _LOOP and bool(context.options)
 
 
 def is_refusal(body: str, context: Context) -> bool:
@@ -79,7 +80,7 @@ def is_refusal(body: str, context: Context) -> bool:
         refusal = words.pattern(_LATE_REFUSAL).search(
             text, start, start + len(first_sentence(text[start : start + 120]))
         )
-    if not refusal or _asks_to_translate_one(context):
+    if not refusal or _is_translation(text, context):
         return False
     rest = text[refusal.end() :]
     turn = words.pattern(r"[,;:，、—-] ?(?=<turns>)").search(rest)
@@ -98,10 +99,11 @@ def _is_title(text: str) -> bool:
     return not text.isupper() and sum(word[0].isupper() for word in words) > max(1, 0.6 * len(words))
 
 
-def _asks_to_translate_one(context: Context) -> bool:
+def _is_translation(text: str, context: Context) -> bool:
     """A short prompt that asks for a translation of "Je ne sais pas" is answered by "I don't know"."""
     prompt = context.prompt
-    if len(prompt) > 300 or not context.asks("text"):
+    if len(prompt) > 60 + 2 * len(text) or not context.asks("text"):
         return False
     phrases = (spellings(name) for name in ("unknowns", "unknowns_last", "declines", "declines_last"))
-    return any(phrase in prompt.lower() for listed in phrases for phrase in listed)
+    own = language_of(text)
+    return any(phrase in prompt.lower() and code != own for listed in phrases for phrase, code in listed.items())

@@ -124,7 +124,9 @@ def _said(text: str, start: int, noun: str, language: str) -> Statement | None:
         match = words.pattern(r"(?P<link>(?P<rough>(?!))?)[*_]{0,2} ?(?=[*$(]*(?:-?\d|(?-i:[A-J])\b))").match(text, end)
         if not match or not (words.is_verbless or noun in spellings("choice")):
             return None
-    elif (match["colon"] == "=" and text[start].islower()) or (match["heading"] is not None and not (_HEADING.fullmatch(lead) and _is_headed(lead + text[start]))):  # An assignment in a program.
+    elif (match["colon"] == "=" and text[start].islower()) or (
+        match["heading"] is not None and not (_HEADING.fullmatch(lead) and _is_headed(lead + text[start]))
+    ):  # An assignment in a program.
         return None
     rest = text[match.end() : match.end() + LONGEST_ANSWER]
     value = (_rows(rest) if "\n" in match[0] else None) or _value(rest, words)

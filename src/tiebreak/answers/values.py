@@ -59,8 +59,8 @@ def _option(text: str, context: Context) -> Answer | None:
     bare = plain(text)
     if re.search(r"\n\W{0,3}[A-Z][.)] ", text) and len(named_options(bare, context)) < 2:
         return None  # It goes through the options.
-    is_label = (
-        len(bare.strip("()[].")) == 1 or (re.match(r"\(?[A-Z][.)] .{3}", bare) and bare not in context.options.values())
+    is_label = len(bare.strip("()[].")) == 1 or (
+        re.match(r"\(?[A-Z][.)] .{3}", bare) and bare not in context.options.values()
     )
     if is_label and (letters := named_options(bare, context)):
         return options_answer(letters, text)

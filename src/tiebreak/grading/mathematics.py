@@ -64,6 +64,8 @@ def assess_math(gold: Any, answer: Answer, context: Context, symbols: SymbolicCh
     if answer.key is None:
         return NO_ANSWER
     if expected.kind == answer.kind == "quantity":
+        if bare.words("").decimal == "," and _could_be_same(expected, answer):
+            return Verdict(True)
         return _quantities(expected, answer)
     if expected.kind in ("phrase", "prose", "options") or _NAME_OR_CODE.fullmatch(expected.key or ""):
         return assess_text(gold, answer, answer.text, context)
@@ -84,6 +86,12 @@ def _unpadded(answer: Answer, context: Context) -> Answer:
         if answer.key and re.fullmatch(r"0\d+", answer.key)
         else answer
     )
+
+
+def _could_be_same(expected: Answer, answer: Answer) -> bool:
+    """In a language that writes 1,25, a gold answer or a model may still write 1,250 as English does."""
+    golds, answers = ((one, read_value(one.text, Context())) for one in (expected, answer))
+    return any(is_same(gold, given) for gold in golds for given in answers)
 
 
 def _quantities(expected: Answer, answer: Answer) -> Verdict:

@@ -79,7 +79,7 @@ def _gives_items(text: str, gold: str, words: Vocabulary) -> bool:
 
 
 def _gives_name(text: str, gold: str, context: Context) -> bool:
-    """A name without its title or its middle names. For a person, the surname is enough if no other name precedes it."""
+    """A name without its title or its middle names. For a person, the surname alone is enough."""
     words = context.words(text + gold)
     if not all(word.strip("\"'")[:1].isupper() for word in gold.split()) or "," in gold:
         return False

@@ -14,7 +14,7 @@ LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0900-\u0963])"
 _SPACED = re.compile(LETTER)
 # Devanagari's vowel signs are not letters. Wide ranges are left out, as they are slow to compile.
 _STARTS, _ENDS = r"(?<![^\W\d_])(?<![\u093a-\u094f])", r"(?![^\W\d_]|[\u093a-\u094f])"
-_WORD = re.compile(rf"{LETTER}+|[{UNSPACED}]")
+_WORD = re.compile(rf"[a-z]++(?!\w)|{LETTER}+|[{UNSPACED}]")
 
 
 class Vocabulary:
@@ -109,7 +109,10 @@ def _speakers() -> dict[str, list[str]]:
 
 
 def language_of(text: str, otherwise: str = "en") -> str:
-    """The language whose common words a text uses most."""
-    speakers = _speakers()
-    counts = Counter(code for word in _WORD.findall(text[:300].lower()) for code in speakers.get(word, ()))
-    return max(counts, key=lambda code: (counts[code], code == otherwise, code == "en"), default=otherwise)
+    """The language whose common words a text uses most. One short word is too little: it may be a variable."""
+    speakers, scores = _speakers(), Counter[str]()
+    for word in speakers.keys() & _WORD.findall(text[:300].lower()):
+        for code in speakers[word]:
+            scores[code] += 2 if len(word) > 4 or not word.isascii() else len(word) > 1
+    best = max(scores, key=lambda code: (scores[code], code == otherwise, code == "en", code), default=otherwise)
+    return best if scores[best] > 1 else otherwise
