@@ -304,6 +304,7 @@ def test_no_option(text):
         ("Answer:\n1 2\n3 4\nThat is the grid.", "1 2\n3 4", True),
         ("Answer:\nCanberra\nReason: it is inland", "canberra", True),
         ("#### **7. Store:**\nKeep it cold, and drink it within a week.", "prose", False),
+        ('def f(x):\n    y = x + 1\n    return {"answer": y}', "program", True),
         ("Autumn\n\nLeaves fall,\nwinds call.", "prose", False),
         ("Dear Sam,\n\nThanks for the letter.", "prose", False),
         ("Great question!\n\nIt depends on the year you mean.", "prose", False),

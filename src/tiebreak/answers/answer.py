@@ -10,6 +10,7 @@ from tiebreak.importing import import_function
 
 Kind = Literal["quantity", "formula", "options", "phrase", "json", "calls", "program", "prose", "none"]
 Marker = Literal["field", "box", "tag", "label", "phrase", "conclusion", "bare", "refusal", "error"]
+EXPLICIT: tuple[Marker, ...] = ("field", "box", "tag")
 SHORT: tuple[Kind, ...] = ("quantity", "formula", "options", "phrase")
 
 
@@ -41,6 +42,11 @@ class Answer:
         return self.kind in SHORT
 
     @property
+    def is_verdict(self) -> bool:
+        """Yes or no, in any words."""
+        return self.kind == "phrase" and self.key in ("yes", "no")
+
+    @property
     def shown(self) -> str | None:
         """What a pick displays as its answer."""
         if self.kind in ("prose", "none"):
@@ -53,6 +59,8 @@ class Answer:
 
 
 NOTHING = Answer("none", None)
+REFUSAL = Answer("none", None, marker="refusal")
+ERROR = Answer("none", None, marker="error")
 
 
 @dataclass(frozen=True)

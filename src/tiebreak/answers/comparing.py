@@ -50,7 +50,7 @@ def says(prose: Answer, answer: Answer, context: Context) -> bool:
         return False
     text = prose.text[:LONGEST_COMPARED]
     words = context.words(text + answer.text)
-    if answer.kind == "phrase" and answer.key in ("yes", "no"):
+    if answer.is_verdict:
         return False
     if answer.kind != "phrase":  # Working passes through many values on its way.
         parts = sentences(text)

@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import lru_cache
 
 LONGEST_ANSWER = 2000
+MOST_TRIED = 40
+"""How many uses of each marker are tried."""
 
 _WRAPPED = re.compile(
     r"```\w*\n(.+)```|(\*{1,3}|_{1,2}|`{1,4}|\$\$|\$)(.+)\2|\\\((.+)\\\)|\\\[(.+)\\\]|<(?:b|strong|em|code)>([^<]+)</\w+>",
@@ -13,7 +16,9 @@ _WRAPPED = re.compile(
 _STYLED = re.compile(r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:rm|bf|it|sf)|mbox|operatorname)\s*\{([^{}]*)\}")
 _SPACE = re.compile(r"(?<!\\)\\(?:[,;: ]|q?quad\b)|(?<=[\w}])~")
 _NOISE = re.compile(r"\\(?:left|right|displaystyle|[bB]igg?[lr]?)(?![a-z])|\\!\s*|(?<!\\)\\[()\[\]]")
-_EMPHASIS = re.compile(r"(?<![\w)*])(\*{1,3})(?=[^\s*])([^*]{1,200}?)(?<=\S)\1(?![\da-zA-Z(*])|^\*{2,3}|\*{2,3}(?=\W{0,3}$)")
+_EMPHASIS = re.compile(
+    r"(?<![\w)*])(\*{1,3})(?=[^\s*])([^*]{1,200}?)(?<=\S)\1(?![\da-zA-Z(*])|^\*{2,3}|\*{2,3}(?=\W{0,3}$)"
+)
 _INLINE_MATH = re.compile(r"(?<!\\)\$\$?([^$]{1,200}?)(?<![\\ ])\$\$?(?!\d)")
 _REWRITES = [
     (re.compile(pattern), replacement)
@@ -43,6 +48,21 @@ def braced(text: str, start: int) -> str | None:
         if depth == 0:
             return text[start + 1 : brace.start()]
     return None
+
+
+def lowered(text: str) -> str:
+    """In lower case, with every character where it was."""
+    lower = text.lower()
+    return lower if len(lower) == len(text) else text.replace("İ", "i").lower()
+
+
+def places(text: str, word: str) -> Iterator[int]:
+    """Where the word stands, counting back from the end."""
+    start = len(text)
+    for _ in range(MOST_TRIED):
+        if (start := text.rfind(word, 0, start)) < 0:
+            return
+        yield start
 
 
 def unwrap(answer: str) -> str:

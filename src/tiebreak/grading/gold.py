@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from tiebreak.answers import Answer, Context
-from tiebreak.answers.reading import stated_answer
+from tiebreak.answers.stating import stated_answer
 from tiebreak.answers.values import read_value
 
 

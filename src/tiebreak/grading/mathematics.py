@@ -6,12 +6,13 @@ from functools import cache
 from typing import Any
 
 from tiebreak.answers import Answer, Context
-from tiebreak.answers.inference import closing_sentences, within
+from tiebreak.answers.answer import EXPLICIT
+from tiebreak.answers.inference import closing_sentences
 from tiebreak.answers.languages import Vocabulary, vocabulary
 from tiebreak.answers.markup import plain
 from tiebreak.answers.phrases import gives
 from tiebreak.answers.quantities import Quantity
-from tiebreak.answers.statements import EXPLICIT
+from tiebreak.answers.sentences import value_in
 from tiebreak.answers.values import is_same, read_value
 from tiebreak.grading.gold import gold_answer
 from tiebreak.grading.text import assess_text
@@ -125,7 +126,7 @@ def _rounds_to(exact: Fraction, decimal: str) -> bool:
 
 def _in_words(expected: Answer, answer: Answer, context: Context, symbols: SymbolicChecker) -> Verdict:
     """An answer in words is wrong, unless it ends by giving the gold answer in a way that could not be read."""
-    if answer.stated and (number := within(answer.text, context)) and expected.kind == number.kind == "quantity":
+    if answer.stated and (number := value_in(answer.text, context)) and expected.kind == number.kind == "quantity":
         return Verdict(True) if is_same(expected, number) else _quantities(expected, number)
     ending = [answer.text[-600:]] if answer.marker else closing_sentences(answer.text, context)
     for sentence in ending:

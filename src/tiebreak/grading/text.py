@@ -27,7 +27,7 @@ def assess_text(gold: Any, answer: Answer, body: str, context: Context) -> Verdi
         return Verdict(True)  # The question has no answer, and the reply says so.
     if answer.key is None or answer.kind == expected.kind == "options":
         return Verdict(False)
-    if expected.key in ("yes", "no"):
+    if expected.is_verdict:
         said = _yes_or_no(answer, context)
         return UNREAD if said is None else Verdict(said == expected.key)
     if answer.stated and answer.kind == expected.kind == "quantity":
@@ -48,7 +48,7 @@ def assess_text(gold: Any, answer: Answer, body: str, context: Context) -> Verdi
 
 def _yes_or_no(answer: Answer, context: Context) -> str | None:
     """Saying the question's own words back answers it: "Is it safe?" "It is not safe"."""
-    if answer.key in ("yes", "no") or (answer.stated and answer.kind in ("quantity", "options")):
+    if answer.is_verdict or (answer.stated and answer.kind in ("quantity", "options")):
         return answer.key
     text = answer.text if answer.marker else first_sentence(answer.text[:LONGEST_READ])
     words = context.words(text)
