@@ -8,6 +8,8 @@ from support import COMMAND, ENCODER, make_board, row_of, save, wait_until
 import tiebreak
 from tiebreak import InputError
 from tiebreak.learning import finetuning
+from tiebreak.learning.fitting import fit_with
+from tiebreak.records.io.reading import as_dataset
 
 PAIR = {"ant": 0.6, "bee": 0.5}
 
@@ -40,15 +42,15 @@ def test_a_saved_selector_is_the_fitted_one_and_holds_no_text_or_code(tmp_path):
 @pytest.mark.parametrize(
     ("strengths", "rule"), [(dict.fromkeys("abcde", 0.7), "vote"), ({"a": 0.9, "b": 0.2}, "lineage")]
 )
-def test_when_learning_adds_nothing(tmp_path, strengths, rule):
+def test_when_there_is_nothing_to_learn_it_does_as_well_as_the_plain_rule(tmp_path, strengths, rule):
     rows = make_board(200, strengths=strengths, tell=0.5)
-    for candidate in (c for row in rows for c in row["candidates"] if not c["correct"] and rule == "vote"):
-        candidate["text"] = (
-            candidate["text"].replace("is ", f"is {ord(candidate['lineage'])}", 1).replace("The answer", "This")
-        )
     fitted = tiebreak.fit(rows, tmp_path / "s", method="light")
-    assert fitted.rule == rule
-    assert "Learning added nothing" in tiebreak.describe(fitted)
+    plain = tiebreak.select(rows, default="a", lineages=["a"] if rule == "lineage" else None)
+    solved = np.mean([row["candidates"][pick.index]["correct"] for row, pick in zip(rows, plain, strict=True)])
+    assert accuracy(fitted, rows) >= solved - 0.01
+    bare = fit_with(as_dataset(rows), None, None, {"without": ["builtin"]})
+    assert bare.rule == rule
+    assert "Learning added nothing" in tiebreak.describe(bare)
     assert all(pick.p_correct is not None for pick in tiebreak.select(rows, tmp_path / "s"))
 
 
@@ -227,4 +229,4 @@ def test_a_killed_fit_keeps_its_model_passes_and_the_old_selector(tiny, tmp_path
         wait_until(lambda: cache.exists() and cache.stat().st_size > 150_000)
         process.kill()
     assert tiebreak.load(folder).fingerprint == tiebreak.load(light_selector).fingerprint
-    assert tiebreak.fit(make_board(32), method="critic", backbone=tiny("llama")).usage.tokens == 0
+    assert tiebreak.fit(make_board(32), method="critic", backbone=tiny("llama")).usage.calls == 1, "to find its width"

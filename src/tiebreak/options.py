@@ -10,7 +10,7 @@ CacheLike = str | Path | bool | None
 Method = Literal["light", "full", "critic", "router"]
 Tune = Literal["frozen", "lora", "whole"]
 Reads = Literal["whole", "ending"]
-Form = Literal["text", "number", "count", "switch", "either", "names", "repeated", "prices", "file", "cache"]
+Form = Literal["text", "number", "count", "switch", "either", "names", "repeated", "prices", "pairs", "file", "cache"]
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,31 @@ class Defaults(TypedDict, total=False):
     ]
 
 
-class Choosing(Reading, Evidence, Defaults, total=False):
+class Reviewing(TypedDict, total=False):
+    """Which picks to doubt."""
+
+    min_accuracy: Annotated[
+        float | None,
+        Flag("X", "Set needs_review on doubtful picks, so that the rest are right at least this often.", "number"),
+    ]
+
+
+class Choosing(Reading, Evidence, Defaults, Reviewing, total=False):
     """All that decides a pick, apart from a fitted selector."""
 
     margin: Annotated[
         float | None, Flag("X", "The lead needed to leave the default; 1 for --judge, and otherwise 0.", "number")
     ]
+    rename: Annotated[
+        Mapping[str, str] | None,
+        Flag("NEW=OLD", "This lineage is the model that the selector knows by another name. Repeatable.", "pairs"),
+    ]
+
+
+class Picking(Choosing, total=False):
+    """The options of `select` and `serve`."""
+
+    explain: Annotated[bool | None, Flag(None, "Add `why` to each pick: the evidence that moved it most.", "switch")]
 
 
 class Training(TypedDict, total=False):
@@ -108,7 +127,7 @@ class Training(TypedDict, total=False):
     seed: Annotated[int | None, Flag("N", "Seeds every random choice; 0 unless told.", "count")]
 
 
-class Fitting(Training, Reading, Evidence, Defaults, total=False):
+class Fitting(Training, Reading, Evidence, Defaults, Reviewing, total=False):
     """The options of `fit`."""
 
 

@@ -96,6 +96,7 @@ _FORMS: dict[Form, tuple[Any, Callable[[Any], Any]]] = {
     "names": (str, names),
     "repeated": (list[str], list),
     "prices": (list[str], lambda values: numbers(values, "--price")),
+    "pairs": (list[str], lambda values: pairs(values, "--rename")),
     "file": (Path, _file_text),
     "cache": (str, cache_folder),
 }
@@ -116,6 +117,10 @@ def taking(group: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         def run(**given: Any) -> None:
             typed = {name: value for name in shared if (value := given.pop(name)) is not None}
+            if files := [value for name, value in typed.items() if shared[name].form == "file"]:
+                from tiebreak.records.io.overwriting import protect_inputs
+
+                protect_inputs(given.get("output") or given.get("html"), *files)
             command(**given, **{name: _FORMS[shared[name].form][1](value) for name, value in typed.items()})
 
         *own, _ = signature(command).parameters.values()

@@ -16,7 +16,7 @@ from tiebreak.signals.table import Group
 SETTINGS = {"stop much sooner": 4.0, "stop sooner": 2.0, "--frugal": 1.0, "stop later": 0.5}
 """Multiples of the fitted threshold."""
 WORTH_A_CALL = 0.002
-"""The accuracy that a lineage of average price must add."""
+"""The accuracy that a lineage of average price must add. For ratings, the unit is two standard deviations."""
 
 
 class CallCounter:
@@ -24,7 +24,7 @@ class CallCounter:
         self._solved, self._calls, self._price, self._lost = (defaultdict[str, float](float) for _ in range(4))
         self._orders = Counter[tuple[str, ...]]()
         self._prices: dict[str, float] = {}
-        self._questions = 0
+        self._questions, self._unit = 0, 1.0
 
     def add(self, selector: Learned, scorer: Scorer, data: TrainingSet) -> None:
         """Rows that stand for others, as in a sample that was drawn for labelling, give no curve."""
@@ -36,6 +36,7 @@ class CallCounter:
         def results(groups: Sequence[Group]) -> np.ndarray:
             return labels[picked_rows(groups, selector.decide_groups(scorer, groups))]
 
+        self._unit = 2 * float(labels.std()) if data.label_kind == "quality" else 1.0
         self._orders[plan.order] += 1
         self._prices |= dict(zip(plan.order, plan.prices, strict=True))
         self._questions += len(choices)
@@ -76,7 +77,10 @@ class CallCounter:
             for name in (*SETTINGS, "every call")
         ]
         order, usual = self._orders.most_common(1)[0][0], np.mean(list(self._prices.values()))
-        needed = {name: WORTH_A_CALL * self._questions * self._prices.get(name, usual) / usual for name in self._lost}
+        needed = {
+            name: WORTH_A_CALL * self._unit * self._questions * self._prices.get(name, usual) / usual
+            for name in self._lost
+        }
         spare = sorted(
             (name for name in needed if name != order[0] and self._lost[name] < needed[name]),
             key=self._lost.__getitem__,

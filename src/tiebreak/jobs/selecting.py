@@ -7,11 +7,12 @@ from typing import Any, Unpack
 from tiebreak.errors import InputError
 from tiebreak.jobs.reading_ahead import read_ahead
 from tiebreak.jobs.run import Run, Summary, Task
-from tiebreak.options import Choosing
+from tiebreak.options import Picking
 from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.records.io.reading import Data, as_dataset
 from tiebreak.records.record import Pick, Record
 from tiebreak.selection.announcing import announce
+from tiebreak.selection.drift import UNLIKE
 from tiebreak.selection.selector import Selector
 from tiebreak.signals.registry import check_scores, score_names
 
@@ -23,7 +24,7 @@ def select(
     lineages: Sequence[str] | None = None,
     keep: Sequence[str] | None = None,
     ray: str | None = None,
-    **options: Unpack[Choosing],
+    **options: Unpack[Picking],
 ) -> Run[Pick]:
     """Pick with a fitted selector, or with one signal such as a judge. With neither, equivalent final answers vote.
 
@@ -49,7 +50,7 @@ class Select(Task[Pick]):
         self.batch_size, self.uses_local_model = selector.batch_size, selector.uses_local_model
         self.named_lineages = [*(lineages or ()), *filter(None, [options.get("default")])]
         self._by, self._scores = options.get("by"), set[str]()
-        self._found: set[str] = set()
+        self._found, self._drift = set[str](), selector.monitor(window=None)
 
     def settings(self) -> dict[str, Any]:
         return {"selector": self.selector.fingerprint, "keep": self.keep}
@@ -74,7 +75,9 @@ class Select(Task[Pick]):
         summary.counts[result.reason] += 1
         if result.reason in ("chosen", "fallback", "error") and result.lineage is not None:
             summary.attempt(result.detail if result.reason == "error" else None)
-        summary.remarks.update(result.remarks)
+        summary.counts["need review"] += bool(result.needs_review)
+        summary.remarks.update(remark for remark in result.remarks if remark != UNLIKE)
+        self._drift.add(result)
         self._found.update(name for name in self.keep if result.get(name) is not None)
 
     def conclude(self, summary: Summary) -> None:
@@ -83,3 +86,7 @@ class Select(Task[Pick]):
         if absent := [name for name in self.keep if name not in self._found]:
             raise InputError(f"--keep {absent[0]}: no row has a value in a column of that name; check its spelling")
         summary.notes += self.selector.notes()
+        if moved := [str(shift) for shift in self._drift.shifts() if shift.has_moved]:
+            summary.notes.append(
+                f"These rows are not like the training rows: {'; '.join(moved)}. Fit it again on them."
+            )

@@ -16,7 +16,6 @@ from tiebreak.signals.signal import Signal
 from tiebreak.signals.table import ONE, FeatureTable, Flags, Floats, Group, Integers, floats
 
 TREES = {
-    "objective": "cross_entropy",
     "learning_rate": 0.07,
     "num_leaves": 16,
     "feature_fraction": 0.25,
@@ -25,6 +24,7 @@ TREES = {
     "extra_trees": True,
     "min_data_in_leaf": 40,
 }
+POINTWISE = 0.5
 MOST_ROUNDS = 80
 FEWEST_FOR_TREES = 150
 """Questions on which one candidate beats another."""
@@ -34,7 +34,7 @@ LARGEST_SUBSET = 8
 VOTE_MIX = {ONE: 0.0, "group:quality": 1.0, "group:log_votes": 1.0, "group:log_share": 1.0}
 """Where the mix starts on work that the built-in weights do not know: a vote that counts each candidate's quality."""
 MIX_SCALES = {ONE: 1.0, "group:quality": 0.2, "group:log_votes": 0.4, "group:log_share": 0.4}
-PAIR_SCALE = 0.7
+PAIR_SCALE = 0.5
 BUILT_IN_SCALE = 0.25
 
 
@@ -110,12 +110,11 @@ def fit_comparison(
     if contests < FEWEST_FOR_TREES:
         return replace(ranker, mix=mix)
 
-    inputs, known = tree_inputs(table, signals), examples.targets.weights > 0
-    settings = TREES | {"seed": seed, "num_iterations": min(MOST_ROUNDS, contests // 6)}
-    label, start = examples.targets.labels[known], mix.predict(values).mean(1)[known]
-    forest = Forest.fit(
-        inputs, examples.features(inputs)[known], rows_train[known], settings, label=label, init_score=start
-    )
+    # On work that they know, the built-in trees have done much of this already.
+    trust = ranker.prior.trust if ranker.prior else 0
+    inputs, start = tree_inputs(table, signals), mix.predict(values).mean(1)
+    settings = TREES | {"seed": seed, "num_iterations": round(min(MOST_ROUNDS, contests / 6) * (1 - trust / 2))}
+    forest = Forest.fit(inputs, examples.features(inputs), examples.targets, rows_train, start, POINTWISE, settings)
     return replace(ranker, mix=mix, forest=forest)
 
 

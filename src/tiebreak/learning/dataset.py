@@ -12,13 +12,14 @@ from tiebreak.errors import InputError, ModelError
 from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus, LabelKind, Row, by_strength
 from tiebreak.models.cache import Cache
-from tiebreak.progress import log, progress
+from tiebreak.progress import progress
 from tiebreak.ranker.builtin import Shipped, shipped_weights
 from tiebreak.ranker.recipe import Recipe
 from tiebreak.selection.commit import Policy, settle
 from tiebreak.selection.configuring import policy_for
+from tiebreak.signals.asking import announce_calls
 from tiebreak.signals.critic import Critic
-from tiebreak.signals.registry import named_signals
+from tiebreak.signals.registry import check_scores, named_signals, score_names
 from tiebreak.signals.signal import Signal
 from tiebreak.signals.table import FeatureTable, Flags, Floats, Group, Integers
 
@@ -39,12 +40,14 @@ class TrainingSet:
     cache: Cache
     shipped: Shipped | None = None
     """The built-in weights, if the method starts from them."""
+    min_accuracy: float | None = None
 
     @classmethod
     def of(cls, corpus: Corpus, options: Mapping[str, Any], shipped: Shipped | None = None) -> "TrainingSet":
         """`options` are those of `fit`. `shipped` takes the place of the package's own built-in weights."""
         recipe, policy, named = Recipe.of(options), policy_for(options, Policy()), named_signals(options)
         _check(corpus, recipe)
+        check_scores(options.get("by"), score_names(row.record for row in corpus.rows))
         # The other lineages' answers teach for nothing, unless a signal could cost money on them or be swayed by them.
         rows = [_alone(row) for row in corpus.rows] if named else corpus.rows
         others = sorted({name for row in rows for name in row.record.lineages()}.difference(corpus.lineages))
@@ -60,7 +63,7 @@ class TrainingSet:
         return cls(
             rows,
             shipped.weights.read(table) if shipped else table,
-            _scaled_labels(rows, corpus.label_kind, table),
+            scaled_labels(rows, corpus.label_kind),
             corpus.label_kind,
             _groups(corpus, recipe),
             recipe,
@@ -68,6 +71,7 @@ class TrainingSet:
             signals,
             cache,
             shipped,
+            options.get("min_accuracy"),
         )
 
     def take(self, questions: Integers) -> "TrainingSet":
@@ -126,9 +130,7 @@ def _features(rows: Sequence[Row], signals: Sequence[Signal], policy: Policy, ca
     # A critic has yet to be trained.
     for signal in (signal for signal in signals if signal.cost != "free" and not isinstance(signal, Critic)):
         wanted = {index: first for index, first in defaults.items() if settle(table.questions[index], policy) is None}
-        if signal.cost == "paid":
-            calls = sum(signal.most_calls(table.questions[index]) for index in wanted)
-            log.info("The %s signal may make up to %s calls.", signal.name, f"{calls:,}")
+        announce_calls([signal], (table.questions[index] for index in wanted))
         with progress(f"Computing the {signal.name} signal", len(wanted)) as advance:
             table = table.with_signals([signal], cache, wanted, advance)
         _check_it_worked(table, signal, len(wanted))
@@ -144,11 +146,11 @@ def _check_it_worked(table: FeatureTable, signal: Signal, asked: int) -> None:
         raise ModelError(f"the {signal.name} signal failed on {len(failures):,} of {asked:,} questions: {cause}")
 
 
-def _scaled_labels(rows: Sequence[Row], kind: LabelKind | None, table: FeatureTable) -> Floats:
+def scaled_labels(rows: Sequence[Row], kind: LabelKind | None) -> Floats:
     """A rating counts by how far it is from the other ratings on its question, so its scale does not matter."""
     labels = np.array([label for row in rows for label in row.whole_labels], dtype=float)
     if kind == "quality":
-        known, index = ~np.isnan(labels), table.question_index
+        known, index = ~np.isnan(labels), np.repeat(np.arange(len(rows)), [len(row.whole_labels) for row in rows])
         means = np.bincount(index, np.nan_to_num(labels)) / np.maximum(np.bincount(index, known), 1)
         leads = labels - means[index]
         labels = np.clip(0.5 + leads / (4 * np.nanstd(leads) or 1), 0, 1)

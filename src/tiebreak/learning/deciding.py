@@ -1,5 +1,6 @@
 """The steps that turn held-out scores into decisions: probabilities, thresholds, and whether learning helped at all."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -10,10 +11,14 @@ from tiebreak.learning.dataset import TrainingSet
 from tiebreak.learning.model_selection import is_real
 from tiebreak.learning.splits import spread
 from tiebreak.ranker.calibration import Basis, Calibration, platt
-from tiebreak.ranker.learned import Learned, Rule
+from tiebreak.ranker.familiarity import KnownKinds
+from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.ranker import Ranker, Scorer
+from tiebreak.ranker.ranking import Rule
+from tiebreak.ranker.review import Coverage
 from tiebreak.selection.commit import Decision, commit, settle
-from tiebreak.signals.table import Group, Integers
+from tiebreak.selection.drift import MEANINGS, marks
+from tiebreak.signals.table import Flags, Group, Integers
 
 COMPARING_MARGIN = 0.01
 """A ranker that compares knows each lineage's strength, so it needs little more than a guard against noise."""
@@ -21,7 +26,7 @@ MARGINS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 1.0)
 RISK_LIMITS = (1.0, 0.8, 0.5, 0.2)
 KEEP_OF_COSTLY_GAIN = 0.9
 """The share of the costly signals' expected gain that is kept when they are computed only on close questions."""
-DROP_ERRORS = 1.0
+DROP_ERRORS = 2.0
 """How far a plain rule must lead a ranker with built-in weights, in standard errors, to take its place."""
 KEEP_ERRORS = 0.5
 """The lead that keeps any other ranker. It is low because half an ensemble makes each estimate."""
@@ -101,9 +106,10 @@ def with_best_rule(selector: Learned, held_out: Scorer, data: TrainingSet) -> Le
     selector = replace(selector, provenance=replace(selector.provenance, findings=findings))
 
     ranker, may_vote = selector.ranker, data.recipe.preset.compares
-    better: Rule = "vote" if may_vote and results["vote"].sum() >= results["lineage"].sum() else "lineage"
+    votes = may_vote and (not known.any() or results["vote"].sum() > results["lineage"].sum())
+    better: Rule = "vote" if votes else "lineage"
     lead = results["learned"] - results[better]
-    if ranker.prior and ranker.prior.trust > 0:
+    if ranker.prior and (ranker.prior.trust > 0 or selector.has_verifier):
         keep = not is_real(-lead, DROP_ERRORS)
     else:
         keep = not ranker.is_blank and (not may_vote or is_real(lead, KEEP_ERRORS))
@@ -140,3 +146,29 @@ def with_base_rates(selector: Learned, held_out: Scorer, data: TrainingSet) -> L
                     agreed.setdefault(size, []).append(ranked[decision.index])
         calibration = replace(calibration, agreed_rates={size: rate(rows) for size, rows in sorted(agreed.items())})
     return replace(selector, calibration=calibration)
+
+
+def with_held_out_record(selector: Learned, held_out: Scorer, data: TrainingSet) -> Learned:
+    """What its picks on the training questions were like, for `--min-accuracy` and for noticing drift."""
+    if any(signal.name == "kind" for signal in selector.signals):
+        kinds = KnownKinds.of(data.table, [""] * len(data.rows))
+        selector = replace(selector, kinds=kinds if len(kinds.low) else None)
+    decisions = selector.decide_groups(held_out, data.choices)
+    counts = Counter(measure for decision in decisions for measure in marks(decision))
+    provenance = replace(
+        selector.provenance, shares={name: round(counts[name] / len(decisions), 4) for name in MEANINGS}
+    )
+    labels = data.labels[picked_rows(data.choices, decisions)]
+    chances = np.array([decision.p_correct or 0 for decision in decisions])
+    used = _fair_sample(data, ~np.isnan(labels)) if data.label_kind == "correct" else []
+    calibration = replace(selector.calibration, coverage=Coverage.of(chances[used], labels[used]))
+    return replace(selector, provenance=provenance, calibration=calibration)
+
+
+def _fair_sample(data: TrainingSet, labelled: Flags) -> list[int]:
+    """One copy of each labelled question, with as large a share of those where answers agree as of the others."""
+    first = np.zeros(len(labelled), dtype=bool)
+    first[np.unique(data.groups, return_index=True)[1]] = True
+    strata = [part for side in (True, False) if len(part := np.flatnonzero(first & (data.contested == side)))]
+    share, rng = min(labelled[part].mean() for part in strata), np.random.default_rng(data.recipe.seed)
+    return [i for part in strata for i in rng.permutation(part[labelled[part]])[: round(share * len(part))].tolist()]

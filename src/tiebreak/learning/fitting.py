@@ -48,7 +48,7 @@ def fit_with(
         extractor=extractor_for(given),
         unlabelled=True,
     )
-    selector = _with_provenance(fit_selector(TrainingSet.of(corpus, given)), corpus)
+    selector = _with_provenance(fit_selector(TrainingSet.of(corpus, given), record=True), corpus)
     files = stored_files(selector)
     if output is not None:
         save(files, output)

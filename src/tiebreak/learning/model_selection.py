@@ -1,11 +1,12 @@
 """Fits the linear stages. Held-out results decide how much weak evidence counts, and which costly signals stay."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tiebreak.learning.dataset import TrainingSet
+from tiebreak.learning.verifier_weights import verifier_weights
 from tiebreak.ranker.linear import Linear, LinearProblem, WeightScales
 from tiebreak.ranker.prior import QUALITY
 from tiebreak.ranker.ranker import known_mean
@@ -15,8 +16,8 @@ from tiebreak.signals.signal import Signal
 from tiebreak.signals.table import ONE, FeatureTable, Flags, Floats
 from tiebreak.signals.text import TextSignal
 
-POINTWISE = 0.3
-FEATURE_SCALES = (0.3, 0.6, 1.0)
+POINTWISE = 0.15
+FEATURE_SCALES = (0.2, 0.5, 1.0)
 """With few rows, or beside a strong score, the many weak features of the text are mostly noise."""
 PLENTY_OF_PAIRS = 2500
 MOST_LINEAGES = 8
@@ -24,6 +25,9 @@ MOST_LINEAGES = 8
 LINEAGE_SHARE = 0.7
 """The prior's width for one lineage's own weights, beside that of the weights that all share."""
 BUILT_IN_SCALE = 0.15
+VERIFIER_LOGITS = 1.2
+"""What one standard deviation of the verifiers' combined score is taken to be worth."""
+FEWEST_TO_TEST_A_VERIFIER = 60
 GATES = ("prompt.is_code", *(f"kind.work_{work}" for work in WORK))
 """Each kind of work gets weights of its own, beside those that all share."""
 
@@ -35,7 +39,27 @@ class Attempt(NamedTuple):
     losses: Floats
 
 
-def is_real(gains: Floats, errors: float = 1.0) -> bool:
+class Goal(NamedTuple):
+    targets: Targets
+    trains: Flags
+    """(rows, members)."""
+    offset: Floats
+    """What the earlier stages already say of each row."""
+
+    def attempt(
+        self,
+        problem: LinearProblem,
+        scales: WeightScales,
+        term_scale: float,
+        pointwise: float,
+        means: Mapping[str, float],
+    ) -> Attempt:
+        linear, logits = problem.fit(scales, term_scale, self.targets, self.trains, self.offset, pointwise, means)
+        held_out = self.offset + known_mean(np.where(self.trains, np.nan, logits))
+        return Attempt(linear, held_out, self.targets.losses(held_out))
+
+
+def is_real(gains: np.ndarray, errors: float = 1.0) -> bool:
     """The gains sum to more than so many standard errors."""
     return bool(len(gains) and gains.sum() > errors * np.sqrt(len(gains)) * gains.std())
 
@@ -59,7 +83,7 @@ def weight_scales(
     weak = column_scales(table, [signal for signal in signals if isinstance(signal, TextSignal)], feature_scale)
     gates = [gate for gate in GATES if gate in table.informative(gate.partition(".")[0])]
     scales = {ONE: {ONE: 1.0, **column_scales(table, signals, feature_scale)}, **dict.fromkeys(gates, weak)}
-    if "builtin" in table.signals:
+    if "builtin" in table.signals and data.labelled.any():
         scales[ONE][QUALITY] = BUILT_IN_SCALE
     for lineage in (signal for signal in signals if signal.name == "lineage"):
         own = column_scales(table, [signal for signal in signals if signal.name in preset.by_lineage], feature_scale)
@@ -71,28 +95,21 @@ def weight_scales(
     return scales
 
 
-def best_linear_stage(
-    data: TrainingSet,
-    signals: Sequence[Signal],
-    lineages: Sequence[str],
-    targets: Targets,
-    trains: Flags,
-    offset: Floats,
-) -> Attempt:
-    """`trains` is (rows, members), and `offset` what the built-in weights already say of each row."""
+def best_linear_stage(data: TrainingSet, signals: Sequence[Signal], lineages: Sequence[str], goal: Goal) -> Attempt:
+    if not data.labelled.any():
+        signals = [signal for signal in signals if signal.is_verifier]
     terms = next((signal for signal in signals if signal.level == "terms"), None)
     problem = LinearProblem(data.table, weight_scales(data, signals, lineages, 1), terms.name if terms else None)
+    means = _verifier_means(problem, data, signals, goal.offset)
 
     def attempt(scale: float) -> Attempt:
         term_scale = scale * float(np.mean(terms.weight_scale)) if terms else 0
-        scales = weight_scales(data, signals, lineages, scale)
-        return _attempt(problem, scales, term_scale, targets, trains, offset, POINTWISE)
+        return goal.attempt(problem, weight_scales(data, signals, lineages, scale), term_scale, POINTWISE, means)
 
-    has_verifier = any(signal.is_verifier and data.table.informative(signal.name) for signal in signals)
-    if len(targets.winners) >= PLENTY_OF_PAIRS and not has_verifier:
+    if len(goal.targets.winners) >= PLENTY_OF_PAIRS and not means:
         return attempt(FEATURE_SCALES[-1])
-    best = attempt(FEATURE_SCALES[0])
-    for scale in FEATURE_SCALES[1:]:
+    best = attempt(FEATURE_SCALES[0 if means else 1])
+    for scale in FEATURE_SCALES[1 if means else 2 :]:
         if not is_real(best.losses - (bolder := attempt(scale)).losses, errors=0.5):
             break
         best = bolder
@@ -100,27 +117,39 @@ def best_linear_stage(
 
 
 def best_costly_stage(
-    table: FeatureTable, signals: Sequence[Signal], free: Attempt, targets: Targets, trains: Flags
+    data: TrainingSet, signals: Sequence[Signal], free: Attempt, goal: Goal
 ) -> tuple[Linear | None, list[Signal]]:
-    """Each signal stays only if it adds to the free ones and to those kept before it."""
-    best, kept = free, list[Signal]()
-    for signal in signals:
-        if scales := {ONE: column_scales(table, [*kept, signal])} if signal.name in table.signals else None:
-            richer = _attempt(LinearProblem(table, scales), scales, 0, targets, trains, free.held_out, pointwise=0)
-            if is_real(best.losses - richer.losses):
-                best, kept = richer, [*kept, signal]
+    """Each signal stays only if it adds to the free ones and to those kept before it.
+
+    A few labels cannot show that, so then a verifier that the user named stays unless they show that it does harm.
+    """
+    best, kept, goal = free, list[Signal](), goal._replace(offset=free.held_out)
+    for signal in (signal for signal in signals if data.table.informative(signal.name)):
+        scales = {ONE: column_scales(data.table, [*kept, signal])}
+        problem = LinearProblem(data.table, scales)
+        richer = goal.attempt(problem, scales, 0, 0, _verifier_means(problem, data, [*kept, signal], goal.offset))
+        is_trusted = signal.is_verifier and len(goal.targets.contested) < FEWEST_TO_TEST_A_VERIFIER
+        gains = best.losses - richer.losses
+        if not is_real(-gains) if is_trusted else is_real(gains):
+            best, kept = richer, [*kept, signal]
     return best.linear if kept else None, kept
 
 
-def _attempt(
-    problem: LinearProblem,
-    scales: WeightScales,
-    term_scale: float,
-    targets: Targets,
-    trains: Flags,
-    offset: Floats,
-    pointwise: float,
-) -> Attempt:
-    linear, logits = problem.fit(scales, term_scale, targets, trains, offset, pointwise)
-    held_out = offset + known_mean(np.where(trains, np.nan, logits))
-    return Attempt(linear, held_out, targets.losses(held_out))
+def _verifier_means(
+    problem: LinearProblem, data: TrainingSet, signals: Sequence[Signal], offset: Floats
+) -> dict[str, float]:
+    """What verifiers' scores are worth before any label is read, going by how they agree with each other."""
+    table, names = data.table, list[str]()
+    for signal in (signal for signal in signals if signal.is_verifier and signal.name in table.signals):
+        names += table.names(signal.name)[: None if signal.name == "scores" else 1]
+    if len(names) > 2 and "by.score" in names:  # It is then a sum of the others.
+        names.remove("by.score")
+    if not (names := [name for name in names if name in problem.columns]):
+        return {}
+    values = problem.design[:, [problem.columns.index(name) for name in names]]
+    # A column such as a cost or a loss may be lower for better answers. The votes and the other evidence give it away.
+    questions, other = table.question_index, offset + np.log(table.votes)
+    leads = other - (np.bincount(questions, other) / table.sizes)[questions]
+    is_upright = np.array([not is_real(-np.bincount(questions, column * leads), errors=3) for column in values.T])
+    weights = VERIFIER_LOGITS * verifier_weights(values * is_upright, questions)
+    return dict(zip(names, weights.tolist(), strict=True))

@@ -12,7 +12,7 @@ from tiebreak.learning.splits import spread
 from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.plan import Plan
 from tiebreak.ranker.ranker import Scorer
-from tiebreak.ranker.trees import Forest
+from tiebreak.ranker.trees import fit_regression
 from tiebreak.signals.table import FeatureTable, Floats, Group, Integers
 
 KEEP = 0.95
@@ -20,7 +20,7 @@ KEEP = 0.95
 LONGEST_PLAN = 16
 SMALLEST_LEAF = 60
 ENOUGH_QUESTIONS = 800
-BENEFIT_TREES = {"objective": "l2", "num_iterations": 50, "num_leaves": 8, "min_data_in_leaf": SMALLEST_LEAF}
+BENEFIT_TREES = {"num_iterations": 50, "num_leaves": 8, "min_data_in_leaf": SMALLEST_LEAF}
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,7 @@ def learn_plan(selector: Learned, held_out: Scorer, data: TrainingSet) -> Plan:
     steps = Steps.of(selector, held_out, usable)
     value = chance[steps.picks]
     situations, benefit = np.concatenate(steps.situations[:-1]), (value[-1] - value[:-1]).ravel()
-    everything, settings = np.ones((len(benefit), 1), dtype=bool), BENEFIT_TREES | {"seed": data.recipe.seed}
-    plan = replace(plan, benefit=Forest.fit((), situations, everything, settings, label=benefit).members[0])
+    plan = replace(plan, benefit=fit_regression(situations, benefit, BENEFIT_TREES | {"seed": data.recipe.seed}))
     worth = steps.worth(plan)
     defaults = [min(queue, key=lambda row: selector.policy.rank(str(table.lineages[row]))) for queue in usable]
     allowed_loss = (1 - KEEP) * max(0.0, value[-1].sum() - chance[defaults].sum())

@@ -6,35 +6,74 @@ from itertools import combinations
 import numpy as np
 
 from tiebreak.ranker.groups import Groups
-from tiebreak.ranker.prior import QUALITY
-from tiebreak.signals.table import FeatureTable, Group, by_size
+from tiebreak.ranker.prior import ANSWER_QUALITY, QUALITY, Overlaps, alike
+from tiebreak.signals.table import FeatureTable, Group, Integers, by_size
 
-CLUES = ("wins", "quality", "votes", "default", "default_where_they_differ")
+CLUES = ("quality", "answer_quality", "votes", "style", "answer_style", "accuracy", "default")
 SETTLING = 30
-"""With this many disagreements, what they show counts for half."""
+"""With this many questions, what they show counts for half."""
+ROUNDS = 12
+WRONG_ANSWERS = 4
+"""The likely wrong answers that a mistake is taken to fall among."""
 
 
 def strength_clues(
-    table: FeatureTable, groups: Sequence[Group], lineages: Sequence[str], default: str | None, trust: float = 1.0
+    table: FeatureTable,
+    groups: Sequence[Group],
+    lineages: Sequence[str],
+    default: str | None,
+    trust: float = 1.0,
+    overlaps: Overlaps | None = None,
 ) -> np.ndarray:
-    """(lineages, `CLUES`), each less its mean. All but the default's come from the questions where answers differ."""
+    """(lineages, `CLUES`), each less its mean.
+
+    Where answers differ, a lineage's built-in scores and votes show its strength. Where they agree, a lead in those
+    scores can only be its style.
+    """
     numbers = {name: place for place, name in enumerate(lineages)}
-    lineage_index = np.array([numbers.get(name, len(numbers)) for name in table.lineages.tolist()])
-    quality, totals = trust * table.select([QUALITY])[:, 0], np.zeros((4, len(numbers) + 1))
-    differing = 0
+    totals = np.zeros((2, len(lineages), 4))
+    for _, rows in by_size(groups):
+        answers = table.answer_index[rows]
+        votes = Groups(table, rows, np.zeros(rows.shape, np.float32), alike(overlaps or {}, table, rows)).votes
+        scores = trust * table.select([QUALITY, ANSWER_QUALITY], rows.ravel()).reshape(*rows.shape, 2)
+        values = np.dstack([scores, np.log(votes)])
+        leads = np.dstack([values - values.mean(1, keepdims=True), np.ones(rows.shape)])
+        agreed = np.broadcast_to(np.ptp(answers, axis=1, keepdims=True) == 0, rows.shape).astype(int)
+        np.add.at(totals, (agreed, _numbered(table, rows, numbers)), leads)
+    differing, agreeing = totals[..., :3] / (totals[..., 3:] + SETTLING)
+    is_default = np.array([name == default for name in lineages], dtype=float)
+    clues = np.column_stack([differing, agreeing[:, :2], dawid_skene(table, groups, lineages, overlaps), is_default])
+    return clues - clues.mean(0)
+
+
+def dawid_skene(
+    table: FeatureTable, groups: Sequence[Group], lineages: Sequence[str], overlaps: Overlaps | None = None
+) -> np.ndarray:
+    """The log-odds of each lineage's being right where answers differ, from agreement alone.
+
+    This is Dawid and Skene's expectation-maximisation with one accuracy for each lineage.
+    """
+    numbers, batches = {name: place for place, name in enumerate(lineages)}, []
     for _, rows in by_size(groups):
         rows = rows[np.ptp(table.answer_index[rows], axis=1) > 0]
-        batch, differing = Groups(table, rows, quality[rows]), differing + len(rows)
-        odds = np.exp(batch.quality) * batch.votes
-        wins = (batch.same * odds[:, None, :]).sum(2) / odds.sum(1, keepdims=True)
-        for total, values in zip(totals, (wins, batch.quality, np.log(batch.votes)), strict=False):
-            leads = values - values.mean(1, keepdims=True)
-            total += np.bincount(lineage_index[rows].ravel(), leads.ravel(), len(total))
-        totals[3] += np.bincount(lineage_index[rows].ravel(), minlength=len(numbers) + 1)
-    is_default = np.array([name == default for name in lineages], dtype=float)
-    observed = totals[:3, :-1] / (totals[3, :-1] + SETTLING)
-    clues = np.column_stack([*observed, is_default, is_default * differing / len(groups)])
-    return clues - clues.mean(0)
+        if len(rows):
+            batch = Groups(table, rows, np.zeros(rows.shape, np.float32), alike(overlaps or {}, table, rows))
+            batches.append((batch, _numbered(table, rows, numbers)))
+    logits = np.zeros(len(lineages))
+    for _ in range(ROUNDS):
+        right, asked = np.full(len(lineages), SETTLING / 2), np.full(len(lineages), float(SETTLING))
+        for batch, who in batches:
+            weights = batch.ballots * np.maximum(logits[who] + np.log(WRONG_ANSWERS), 0)
+            odds = np.exp(np.minimum((batch.same * weights[:, None, :]).sum(2), 50))
+            chances = odds / (odds / batch.same.sum(2)).sum(1, keepdims=True)
+            right += np.bincount(who.ravel(), chances.ravel(), len(lineages))
+            asked += np.bincount(who.ravel(), minlength=len(lineages))
+        logits = np.log(right / (asked - right))
+    return logits
+
+
+def _numbered(table: FeatureTable, rows: Integers, numbers: Mapping[str, int]) -> Integers:
+    return np.array([numbers[name] for name in table.lineages[rows].ravel().tolist()]).reshape(rows.shape)
 
 
 def pool_kind(lineages: Sequence[str]) -> str:
@@ -46,13 +85,13 @@ def head_starts(clues: np.ndarray, lineages: Sequence[str], weights: Mapping[str
     return dict(zip(lineages, (clues @ [weights[name] for name in CLUES]).round(4).tolist(), strict=True))
 
 
-def overlaps(table: FeatureTable, groups: Sequence[Group], lineages: Sequence[str]) -> dict[str, dict[str, float]]:
+def find_overlaps(table: FeatureTable, groups: Sequence[Group], lineages: Sequence[str]) -> dict[str, dict[str, float]]:
     """From 0 to 1: how much more often two lineages agree, against a third, than the pool's pairs usually do."""
     numbers = {name: place for place, name in enumerate(lineages)}
     agreed, met = np.zeros((2, len(lineages), len(lineages)))
     for _, rows in by_size(groups):
         same = table.answer_index[rows][:, :, None] == table.answer_index[rows][:, None, :]
-        who = np.array([numbers[name] for name in table.lineages[rows].ravel().tolist()]).reshape(rows.shape)
+        who = _numbered(table, rows, numbers)
         # Where most of the others say something else, agreeing is more likely a shared mistake than the truth.
         outvoted = (same.sum(2)[:, :, None] - same <= (rows.shape[1] - 1) / 2) & ~np.eye(rows.shape[1], dtype=bool)
         pairs = np.broadcast_arrays(who[:, :, None], who[:, None, :])

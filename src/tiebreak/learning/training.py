@@ -8,16 +8,22 @@ from dataclasses import replace
 import numpy as np
 
 from tiebreak.learning import splits
-from tiebreak.learning.comparing import fit_comparison
+from tiebreak.learning.comparing import fit_comparison, starting_mix
 from tiebreak.learning.corpus import by_strength
 from tiebreak.learning.dataset import TrainingSet
-from tiebreak.learning.deciding import calibrated, with_asking_threshold, with_base_rates, with_best_rule
-from tiebreak.learning.model_selection import Attempt, best_costly_stage, best_linear_stage
+from tiebreak.learning.deciding import (
+    calibrated,
+    with_asking_threshold,
+    with_base_rates,
+    with_best_rule,
+    with_held_out_record,
+)
+from tiebreak.learning.model_selection import Goal, best_costly_stage, best_linear_stage
 from tiebreak.learning.outcomes import question_weights
 from tiebreak.learning.planning import learn_plan
 from tiebreak.learning.starting import starting_prior
 from tiebreak.ranker.learned import Learned
-from tiebreak.ranker.linear import Linear
+from tiebreak.ranker.logistic import sigmoid
 from tiebreak.ranker.prior import Prior
 from tiebreak.ranker.provenance import Findings, KnownLineage, Provenance
 from tiebreak.ranker.ranker import Ranker, Scorer
@@ -29,9 +35,13 @@ from tiebreak.signals.table import Flags
 
 FEWEST_CONTESTS = 10
 """Questions on which one candidate beats another. With fewer, a method with no built-in weights learns nothing."""
+LABELS_THAT_ORDER = 200
+ESTIMATE_WEIGHT = 30
+"""The labels that an estimate of a lineage's strength counts as."""
 
 
-def fit_selector(data: TrainingSet, *, plan: bool = True) -> Learned:
+def fit_selector(data: TrainingSet, *, plan: bool = True, record: bool = False) -> Learned:
+    """`plan` learns the order of calls. `record` adds what a selector needs only if it is kept."""
     preset, prior = data.recipe.preset, starting_prior(data)
     policy = replace(data.policy, strength=_strength(data, prior))
     trains = splits.halves(data.groups, preset.members, data.recipe.seed)
@@ -58,17 +68,30 @@ def fit_selector(data: TrainingSet, *, plan: bool = True) -> Learned:
     selector = with_asking_threshold(selector, held_out, data)
     selector = with_best_rule(selector, held_out, data)
     selector = with_base_rates(selector, held_out, data)
-    return replace(selector, plan=learn_plan(selector, held_out, data)) if plan and preset.compares else selector
+    if plan and preset.compares:
+        selector = replace(selector, plan=learn_plan(selector, held_out, data))
+    if record or data.min_accuracy is not None:
+        selector = with_held_out_record(selector, held_out, data)
+    return selector.adapted(data.min_accuracy, None)
 
 
 def _strength(data: TrainingSet, prior: Prior | None) -> tuple[str, ...]:
     """Lineages, the default first. The built-in weights' estimate orders them until there are labels enough."""
-    by_label = by_strength(data.rows)
-    if prior is not None and (few := 1 - data.labelled.sum() / 100) > 0:
-        table, rows = data.table, np.concatenate(data.choices)
-        estimate = prior.quality(table)[rows] / 4 * few + np.nan_to_num(data.labels[rows] - 0.5) * len(data.rows) / 100
-        by_label = tuple(sorted(by_label, key=lambda name: -estimate[table.lineages[rows] == name].mean()))
-    return tuple(dict.fromkeys([*data.policy.strength, *by_label]))
+    order, table, rows = by_strength(data.rows), data.table, np.concatenate(data.choices)
+    if prior is not None and data.labelled.sum() < LABELS_THAT_ORDER:
+        ranker = Ranker(prior=prior)
+        scorer = Scorer(replace(ranker, mix=starting_mix(ranker, prior.weights.mix.inputs)), table)
+        estimates = sigmoid(np.concatenate([scored.logits for scored in scorer.score(data.choices)]))
+
+        def strength(name: str) -> float:
+            own = table.lineages[rows] == name
+            labels = data.labels[rows[own]]
+            return (np.nansum(labels) + ESTIMATE_WEIGHT * estimates[own].mean()) / (
+                np.sum(labels == labels) + ESTIMATE_WEIGHT
+            )
+
+        order = tuple(sorted(order, key=strength, reverse=True))
+    return tuple(dict.fromkeys([*data.policy.strength, *order]))
 
 
 def _fit_ranker(
@@ -76,19 +99,16 @@ def _fit_ranker(
 ) -> tuple[Ranker, list[Signal]]:
     """The ranker, and the signals that it needs."""
     table, preset = data.table, data.recipe.preset
-    rows_train = trains[table.question_index]
     offset = prior.quality(table) if prior else np.zeros(len(table), dtype=np.float32)
+    goal = Goal(targets, trains[table.question_index], offset)
     # A method that compares pays for a signal only if it has to; a critic or a router is its model.
     first = [signal for signal in data.signals if signal.cost == "free" or not preset.compares]
-    free = Attempt(Linear.blank(preset.members), offset, targets.losses(offset))
-    if data.labelled.any():
-        free = best_linear_stage(data, first, policy.strength, targets, rows_train, offset)
+    free = best_linear_stage(data, first, policy.strength, goal)
     if not preset.compares:
         return Ranker(free.linear), first
-    others = [signal for signal in data.signals if signal.cost != "free"]
-    costly, kept = best_costly_stage(table, others, free, targets, rows_train)
+    costly, kept = best_costly_stage(data, [signal for signal in data.signals if signal.cost != "free"], free, goal)
     ranker = fit_comparison(data, Ranker(free.linear, costly, prior=prior), first, trains, len(targets.contested))
-    return ranker, [*first, *kept]
+    return ranker, [*(signal for signal in first if signal.level != "terms" or free.linear.vocabulary), *kept]
 
 
 def _provenance(data: TrainingSet, policy: Policy, signals: Sequence[Signal]) -> Provenance:

@@ -20,8 +20,6 @@ class Shipped:
     weights: BuiltIn
     head_start: Mapping[str, Mapping[str, float]]
     """For a pair and for a larger pool: the weight of each clue to a lineage's strength."""
-    kinds: Mapping[str, list[float]]
-    """The kinds of work that the weights were fitted on, for telling whether a user's is one of them."""
 
     def save(self, folder: Path) -> None:
         writer = Writer()
@@ -33,8 +31,6 @@ class Shipped:
 
 @cache
 def shipped_weights(folder: Path = FOLDER) -> Shipped:
-    if not folder.exists():
-        return None  # type: ignore[return-value]
     files = {path.name: path.read_bytes() for path in folder.iterdir()}
     about = from_json(files[MANIFEST])
-    return Shipped(Reader(files).built_in(about["weights"]), about["head_start"], about["kinds"])
+    return Shipped(Reader(files).built_in(about["weights"]), about["head_start"])

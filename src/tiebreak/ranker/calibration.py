@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiebreak.ranker.logistic import sigmoid
+from tiebreak.ranker.review import Coverage
 from tiebreak.selection.commit import Decision
 
 Basis = Literal["labels", "estimate", "ratings"]
@@ -25,6 +26,8 @@ class Calibration:
     chosen_rate: float | None = None
     fallback_rates: Mapping[str, float] = field(default_factory=dict)
     """Each lineage's accuracy where answers differ and it is kept with nothing scored."""
+
+    coverage: Coverage = Coverage()
 
     def chances(self, logits: Sequence[float]) -> list[float]:
         """Rounded, since sums taken in another order differ in their last digits."""

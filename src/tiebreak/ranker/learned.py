@@ -1,41 +1,31 @@
-"""A fitted selector: the ranker's scores, calibrated, under the commit rule."""
+"""A fitted selector, with all that it needs to meet rows that are not like its training rows."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
 from tiebreak.answers.question import Question
 from tiebreak.errors import InputError
-from tiebreak.models.protocol import Failure
-from tiebreak.ranker.calibration import Calibration
-from tiebreak.ranker.plan import Plan, situation
-from tiebreak.ranker.provenance import Provenance
-from tiebreak.ranker.ranker import Ranker, Scored, Scorer
-from tiebreak.ranker.recipe import Recipe
+from tiebreak.ranker.explaining import reasons
+from tiebreak.ranker.familiarity import KnownKinds
+from tiebreak.ranker.plan import Plan
+from tiebreak.ranker.ranker import Scorer
+from tiebreak.ranker.ranking import Ranking
+from tiebreak.ranker.review import reviewing_half
 from tiebreak.records.digest import digest
 from tiebreak.records.duplicates import Seen
-from tiebreak.selection.commit import Decision, Evidence, settle
-from tiebreak.selection.highest import SignalSelector
-from tiebreak.selection.vote import count_votes
+from tiebreak.records.record import Pick, Record
+from tiebreak.selection.commit import Decision
+from tiebreak.selection.drift import UNLIKE, WINDOW, DriftMonitor
 from tiebreak.signals.scores import with_scores
 from tiebreak.signals.signal import Signal
-from tiebreak.signals.table import FeatureTable, Flags, Floats, Group
-
-Rule = Literal["learned", "vote", "lineage"]
-MOST_PAIRS = 1 << 17
-"""Of candidates in one table, which bounds its memory."""
+from tiebreak.signals.table import Group
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Learned(SignalSelector):
-    recipe: Recipe
-    provenance: Provenance
-    ranker: Ranker = field(default_factory=Ranker)
-    rule: Rule = "learned"
-    """What chooses. Under the other rules, a ranker only gives `p_correct`."""
-    calibration: Calibration = Calibration()
+class Learned(Ranking):
     plan: Plan | None = None
     seen: Seen = Seen()
     """Recognises its training questions."""
@@ -43,8 +33,13 @@ class Learned(SignalSelector):
     """A hash of all that is stored of it."""
     suppliers: Mapping[str, Signal] = field(default_factory=dict)
     """Signals that the user has named to compute `scores` columns that rows lack."""
-
-    is_fitted: ClassVar[bool] = True
+    kinds: KnownKinds | None = None
+    """The kinds of work that it was fitted on."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """Lineages' names in training, by their names now. The user vouches that these are the same models."""
+    min_accuracy: float | None = None
+    review_below: float | None = None
+    """The threshold that keeps that promise."""
 
     def given(self, signals: Sequence[Signal]) -> Self:
         """Each takes the place of the signal of its name, or computes the `scores` column of its name."""
@@ -58,10 +53,37 @@ class Learned(SignalSelector):
                 raise InputError(f"the selector was not fitted with the signal {signal.name}; give that to `fit` too")
         return self.changed(signals=tuple(own.values()), suppliers=suppliers)
 
+    def adapted(self, min_accuracy: float | None, rename: Mapping[str, str] | None) -> Self:
+        known = self.provenance.lineages
+        if unknown := [old for old in (rename or {}).values() if old not in known]:
+            raise InputError(f"--rename: the selector knows no {unknown[0]}; its lineages are {', '.join(known)}")
+        selector = self.changed(renamed=dict(rename)) if rename else self
+        if min_accuracy is None:
+            return selector
+        if not 0 < min_accuracy < 1:
+            raise InputError("--min-accuracy is a share between 0 and 1, as in 0.95")
+        return selector.changed(
+            min_accuracy=min_accuracy, review_below=self.calibration.coverage.threshold(min_accuracy)
+        )
+
+    @property
+    def all_signals(self) -> tuple[Signal, ...]:
+        return (*self.signals, *self.suppliers.values())
+
+    @property
+    def is_quick(self) -> bool:
+        is_plain = all(signal.cost == "free" and signal.origin is None for signal in self.all_signals)
+        return is_plain and not (self.extractor and self.extractor.key)
+
     @property
     def fingerprint(self) -> str:
-        named = [signal.fingerprint for signal in (*self.signals, *self.suppliers.values())]
-        return digest(super().fingerprint, self.content, named)
+        return digest(
+            super().fingerprint,
+            self.content,
+            self.renamed,
+            self.min_accuracy,
+            [signal.fingerprint for signal in self.all_signals],
+        )
 
     @property
     def decoding(self) -> Mapping[str, Any] | None:
@@ -75,45 +97,18 @@ class Learned(SignalSelector):
         estimated = ["It was fitted with no labels, so p_correct is an estimate."]
         return super().notes() + estimated * (self.calibration.basis == "estimate")
 
-    def decide(self, questions: Sequence[Question]) -> list[Decision]:
-        tables = self._tables(questions)
-        return [decision for table in tables for decision in self.decide_groups(self.scorer(table), table.groups)]
+    def monitor(self, window: int | None = WINDOW) -> DriftMonitor:
+        return DriftMonitor(self.provenance.shares, self.provenance.findings.questions, window)
 
-    def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
-        return [
-            evidence
-            for table in self._tables(questions)
-            for evidence in self._weigh(
-                self.scorer(table), table.groups, table.questions, self._contested(table.questions)
-            )
-        ]
+    def known_name(self, lineage: str) -> str:
+        return self.renamed.get(lineage, lineage)
 
-    def scorer(self, table: FeatureTable) -> Scorer:
-        return Scorer(self.ranker, table)
+    def as_read(self, questions: Sequence[Question]) -> list[Question]:
+        def known(question: Question) -> Question:
+            replies = (replace(reply, lineage=self.known_name(reply.lineage)) for reply in question.replies)
+            return replace(question, replies=tuple(replies))
 
-    def decide_groups(self, scorer: Scorer, groups: Sequence[Group]) -> list[Decision]:
-        """`decide`, for candidates whose free signals are already computed."""
-        questions = [scorer.table.question_of(group) for group in groups]
-        settled = [settle(question, self.policy) for question in questions]
-        weighed = self._weigh(scorer, groups, questions, np.array([decision is None for decision in settled]))
-        decisions = []
-        for question, decision, evidence in zip(questions, settled, weighed, strict=True):
-            if decision is None:
-                decision = self.conclude(question, evidence)
-            elif isinstance(evidence, Evidence) and evidence.p_correct and not self.calibration.agreed_rates:
-                decision = replace(decision, p_correct=evidence.p_correct[decision.index])
-            if decision.p_correct is None:
-                rate = self.calibration.base_rate(decision, question.replies[decision.index].lineage)
-                decision = replace(decision, p_correct=rate)
-            decisions.append(decision)
-        return decisions
-
-    def _tables(self, questions: Sequence[Question]) -> Iterator[FeatureTable]:
-        for batch in _bounded(self._supplied(self.as_read(questions))):
-            defaults = {index: self.policy.default(question) for index, question in enumerate(batch)}
-            free = [signal for signal in self.signals if signal.cost == "free"]
-            table = FeatureTable(batch).with_signals(free, self.cache, defaults)
-            yield self.ranker.prior.weights.read(table) if self.ranker.prior else table
+        return self._supplied([known(q) if self.renamed else q for q in super().as_read(questions)])
 
     def _supplied(self, questions: list[Question]) -> list[Question]:
         for column, signal in self.suppliers.items():
@@ -124,98 +119,90 @@ class Learned(SignalSelector):
                 questions[index] = question
         return questions
 
-    def _contested(self, questions: Sequence[Question]) -> Flags:
-        return np.array([settle(question, self.policy) is None for question in questions], dtype=bool)
+    def changed_lineages(self, record: Record) -> tuple[str, ...]:
+        """Those whose weights, by the row's own account, are not the ones that it was fitted on."""
+        made = record.extra("generation")
+        now = made.get("lineages") if isinstance(made, dict) else None
+        return tuple(
+            name
+            for name, known in self.provenance.lineages.items()
+            if isinstance(now, dict) and isinstance(now.get(name), dict) and name not in self.renamed
+            if known.fingerprint and now[name].get("fingerprint") not in (None, known.fingerprint)
+        )
 
-    def asks(self, scorer: Scorer, groups: Sequence[Group], contested: Flags) -> Flags:
-        """Where the signals that cost something are worth computing."""
-        if not self.ranker.costly or self.ranker.ask_below == np.inf:
-            return contested
-        return contested & np.array([scored.lead < self.ranker.ask_below for scored in scorer.score(groups)])
+    def after_change(self, lineages: Sequence[str]) -> Self:
+        """The selector for rows on which these lineages have changed. No lineage's record then counts, since each was
+        only ever a record against the others, and no pick has its accuracy promised."""
+        if not lineages:
+            return self
+        return self.changed(
+            ranker=self.ranker.without_lineages(),
+            rule="vote" if self.rule == "lineage" and self.recipe.preset.compares else self.rule,
+            remarks=tuple(f"lineage {name} has changed since training, so records do not count" for name in lineages),
+            review_below=None if self.review_below is None else np.inf,
+        )
 
-    def _score(self, scorer: Scorer, groups: Sequence[Group], contested: Flags) -> tuple[Scorer, list[Scored], Flags]:
-        asked, table = self.asks(scorer, groups, contested), scorer.table
-        if (lacking := [signal for signal in self.signals if signal.name not in table.signals]) and asked.any():
-            wanted = table.question_index[[group[0] for group in groups]][asked].tolist()
-            defaults = {index: self.policy.default(table.questions[index]) for index in wanted}
-            scorer = replace(scorer, table=table.with_signals(lacking, self.cache, defaults))
-        return scorer, scorer.score(groups, asked), asked
+    def pick(self, records: Sequence[Record]) -> list[Pick]:
+        places: dict[tuple[str, ...], list[int]] = {}
+        for place, record in enumerate(records):
+            places.setdefault(self.changed_lineages(record), []).append(place)
+        picks: dict[int, Pick] = {}
+        for lineages, part in places.items():
+            picks.update(zip(part, Ranking.pick(self.after_change(lineages), [records[i] for i in part]), strict=True))
+        return [picks[place] for place in range(len(records))]
 
-    def _weigh(
-        self, scorer: Scorer, groups: Sequence[Group], questions: Sequence[Question], contested: Flags
-    ) -> list[Evidence | Failure]:
-        if self.ranker.is_blank:
-            return [self.evidence(question, None) for question in questions]
-        scorer, scores, asked = self._score(scorer, groups, contested)
-        table, results = scorer.table, list[Evidence | Failure]()
-        parts = [(signal.cost, table.signals[signal.name]) for signal in self.signals if signal.name in table.signals]
-        parts = [(cost, part) for cost, part in parts if part.failures or part.remarks]
-        for group, question, scored, is_asked in zip(groups, questions, scores, asked.tolist(), strict=True):
-            index, used = table.question_index[group[0]], [part for cost, part in parts if is_asked or cost == "free"]
-            failure = next((part.failures[index] for part in used if index in part.failures), None)
-            remarks = [remark for part in used for remark in part.remarks.get(index, ())]
-            results.append(failure or self.evidence(question, scored, remarks))
-        return results
+    def decide_groups(self, scorer: Scorer, groups: Sequence[Group]) -> list[Decision]:
+        decisions, table = super().decide_groups(scorer, groups), scorer.table
+        if self.kinds:
+            is_known = self.kinds.knows(table)[table.question_index[[group[0] for group in groups]]]
+            decisions = [
+                d if known else replace(d, remarks=(*d.remarks, UNLIKE))
+                for d, known in zip(decisions, is_known, strict=True)
+            ]
+        if self.review_below is None:
+            return decisions
+        half = Scorer(self.ranker, table, reviewing_half(table.questions, self.ranker.linear.members))
+        reviewed = []
+        for group, decision, review in zip(groups, decisions, super().decide_groups(half, groups), strict=True):
+            agrees = table.answer_index[group[decision.index]] == table.answer_index[group[review.index]]
+            # The promise was made on rows with every lineage and score.
+            is_whole = not self._lineage_remarks(table.question_of(group)) and not review.remarks
+            is_safe = agrees and is_whole and (review.p_correct or 0) >= self.review_below
+            reviewed.append(replace(decision, needs_review=not is_safe or decision.reason in ("error", "too_long")))
+        return reviewed
 
-    def evidence(self, question: Question, scored: Scored | None, remarks: Sequence[str] = ()) -> Evidence:
-        chances = scored and self.calibration.chances(scored.logits)
-        p_correct = None if self.calibration.basis == "ratings" else chances
-        said = (*self._lineage_remarks(question), *remarks)
-        if self.rule == "vote":
-            return replace(count_votes(question), p_correct=p_correct, remarks=said)
-        if self.rule == "lineage" or not (scored and chances):
-            nothing = [None] * len(question.replies)
-            return Evidence(nothing, p_correct, abstain="no method beat the default in training", remarks=said)
-        abstain = "the risk is too high" if scored.risk > self.calibration.most_risk else None
-        return Evidence(chances, p_correct, scored.risk, abstain, remarks=said)
-
-    def _lineage_remarks(self, question: Question) -> list[str]:
-        present, known = {reply.lineage for reply in question.replies}, self.provenance.lineages
-        return [
-            *(f"missing lineage {name}" for name, lineage in known.items() if lineage.calls and name not in present),
-            *(f"unknown lineage {name}" for name in sorted(present.difference(known))),
-        ]
+    def why(self, question: Question, decision: Decision) -> list[str]:
+        plain = super().why(question, decision)
+        if self.rule != "learned" or decision.risk is None:
+            return plain
+        (table,) = self._tables(self.as_read([question]))
+        table = self._score(self.scorer(table), table.groups, np.ones(1, dtype=bool))[0].table
+        found = reasons(self.ranker, self.signals, table, decision.index)
+        return [*plain[: decision.reason == "fallback"], *found] or plain
 
     def calls_for(self, lineages: Collection[str]) -> list[str]:
         known = self.provenance.lineages
-        if unknown := [name for name in lineages if name not in known]:
+        if unknown := [name for name in lineages if self.known_name(name) not in known]:
             raise InputError(
-                f"the selector was not fitted on {unknown[0]}; name lineages as in training: {', '.join(known)}"
+                f"the selector was not fitted on {unknown[0]}; use --rename, or name lineages as in training: "
+                f"{', '.join(known)}"
             )
-        return [name for name in lineages for _ in range(known[name].calls or 1)]
+        return [name for name in lineages for _ in range(known[self.known_name(name)].calls or 1)]
 
     def plan_for(self, lineages: Collection[str]) -> list[str]:
         if self.plan is None:
             return super().plan_for(lineages)
-        if missing := [name for name in self.plan.order if name not in lineages]:
+        names = {self.known_name(name): name for name in lineages}
+        if missing := [name for name in self.plan.order if name not in names]:
             raise InputError(f"the selector's plan calls {missing[0]}; add --lineage {missing[0]}=MODEL")
-        return list(self.plan.order)
+        return [names[name] for name in self.plan.order]
 
     def has_enough(self, questions: Sequence[Question]) -> list[bool]:
         answered = [question for question in questions if question.replies]
         if self.plan is None or not answered:
             return [False] * len(questions)
-        situations = [self.situations(self.scorer(table), table.groups) for table in self._tables(answered)]
+        situations = [
+            self.situations(self.scorer(table), table.groups) for table in self._tables(self.as_read(answered))
+        ]
         worth = iter(self.plan.worth(np.concatenate(situations)))
         return [bool(question.replies and next(worth) < self.plan.threshold) for question in questions]
-
-    def situations(self, scorer: Scorer, groups: Sequence[Group]) -> Floats:
-        """What the stopping rule knows of each group."""
-        questions = [scorer.table.question_of(group) for group in groups]
-        if self.ranker.is_blank:
-            return np.array([situation(question, None) for question in questions], dtype=np.float32)
-        scores = self._score(scorer, groups, self._contested(questions))[1]
-        rows = [situation(q, self.calibration.chances(s.logits)) for q, s in zip(questions, scores, strict=True)]
-        return np.array(rows, dtype=np.float32)
-
-
-def _bounded(questions: Sequence[Question]) -> Iterator[list[Question]]:
-    batch, pairs = list[Question](), 0
-    for question in questions:
-        if batch and pairs + len(question.replies) ** 2 > MOST_PAIRS:
-            yield batch
-            batch, pairs = [], 0
-        batch.append(question)
-        pairs += len(question.replies) ** 2
-    if batch:
-        yield batch

@@ -98,9 +98,10 @@ class LinearProblem:
         deviation[deviation < 1e-9] = np.inf
         if ONE in columns:
             mean[columns.index(ONE)], deviation[columns.index(ONE)] = 0, 1
-        vocabulary = Vocabulary.of(table, terms) if terms else None
+        self.columns, vocabulary = columns, Vocabulary.of(table, terms) if terms else None
         self._unfitted = Linear(columns, mean.astype(np.float32), deviation.astype(np.float32), {}, vocabulary)
         design, gates = self._unfitted.design_matrix(table), table.select(list(scales)).T == 1
+        self.design = design
         self._inputs: list[tuple[Any, Any]] = [
             (slice(None), design) if rows.all() else (np.flatnonzero(rows), design[rows]) for rows in gates
         ]
@@ -108,14 +109,29 @@ class LinearProblem:
             self._inputs.append((slice(None), vocabulary.inputs(table)))
 
     def fit(
-        self, scales: WeightScales, term_scale: float, targets: Targets, trains: Flags, offset: Floats, pointwise: float
+        self,
+        scales: WeightScales,
+        term_scale: float,
+        targets: Targets,
+        trains: Flags,
+        offset: Floats,
+        pointwise: float,
+        means: Mapping[str, float] | None = None,
     ) -> tuple[Linear, Floats]:
-        """The stage, and its logits for each row and member. `trains` is (rows, members)."""
+        """The stage, and its logits for each row and member. `trains` is (rows, members).
+
+        The prior is centred on zero, or on `means` for the weights that all rows share.
+        """
         linear = self._unfitted
         priors: list[Any] = [floats([gate.get(name, 0) for name in linear.columns]) for gate in scales.values()]
         if linear.vocabulary:
             priors.append(np.full(len(linear.vocabulary.terms), term_scale, dtype=np.float32))
         blocks = [Block(rows, inputs, prior) for (rows, inputs), prior in zip(self._inputs, priors, strict=True)]
-        weights, logits = fit_logistic(blocks, targets, trains, offset, pointwise)
+        centre = floats([(means or {}).get(name, 0) for name in linear.columns])
+        start = self.design @ centre
+        weights, logits = fit_logistic(blocks, targets, trains, offset + start, pointwise)
+        weights[list(scales).index(ONE)] += centre[:, None]
         vocabulary = linear.vocabulary and replace(linear.vocabulary, weights=weights.pop())
-        return replace(linear, weights=dict(zip(scales, weights, strict=True)), vocabulary=vocabulary), logits
+        return replace(linear, weights=dict(zip(scales, weights, strict=True)), vocabulary=vocabulary), logits + start[
+            :, None
+        ]

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from tiebreak.ranker.calibration import Calibration
-from tiebreak.ranker.learned import Rule
 from tiebreak.ranker.provenance import Provenance
+from tiebreak.ranker.ranking import Rule
 from tiebreak.ranker.recipe import Recipe
 from tiebreak.selection.commit import Policy
 
@@ -41,6 +41,9 @@ class Manifest(BaseModel):
     field: str | None = None
     key: str | None = None
     """The name of the user's function from a reply to its answer."""
+    min_accuracy: float | None = None
+    kinds: dict[str, Any] | None = None
+    """The kinds of work that it was fitted on."""
     signals: list[StoredSignal]
     rule: Rule
     calibration: Calibration

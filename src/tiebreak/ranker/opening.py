@@ -4,7 +4,7 @@ import os
 from typing import Unpack
 
 from tiebreak.errors import InputError
-from tiebreak.options import Choosing, checked
+from tiebreak.options import Picking, checked
 from tiebreak.selection.commit import Policy
 from tiebreak.selection.configuring import configured
 from tiebreak.selection.selector import Selector
@@ -14,9 +14,9 @@ from tiebreak.signals.registry import named_signals
 SelectorLike = Selector | str | os.PathLike[str]
 
 
-def open_selector(selector: SelectorLike | None = None, **options: Unpack[Choosing]) -> Selector:
+def open_selector(selector: SelectorLike | None = None, **options: Unpack[Picking]) -> Selector:
     """A saved selector, one signal that chooses alone, or with neither a vote."""
-    given = checked(Choosing, options)
+    given = checked(Picking, options)
     if selector is not None and not isinstance(selector, Selector):
         from tiebreak.ranker.saved import load
 

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from safetensors import numpy as safetensors
 
+from tiebreak.ranker.familiarity import KnownKinds
 from tiebreak.ranker.linear import Linear, Vocabulary
 from tiebreak.ranker.mix import Mix
 from tiebreak.ranker.prior import BuiltIn, Prior
 from tiebreak.ranker.ranker import Ranker
 from tiebreak.ranker.trees import Forest, parse_trees, trees_text
 from tiebreak.records.duplicates import Seen
+from tiebreak.signals.table import floats
 
 ARRAYS = "linear.safetensors"
 Json = dict[str, Any]
@@ -46,6 +48,7 @@ class Writer:
             "linear": self.linear("builtin", weights.linear),
             "mix": self.mix(weights.mix),
             "forest": self.forest("builtin-trees", weights.forest),
+            "kinds": weights.kinds.to_json(),
         }
 
     def linear(self, name: str, linear: Linear) -> Json:
@@ -83,7 +86,8 @@ class Reader:
     def built_in(self, about: Json) -> BuiltIn:
         forest = self.forest("builtin-trees", about["forest"])
         seen = [Seen.from_bytes(self._files[f"builtin-seen-{member}.bin"]) for member in range(len(forest.members))]
-        return BuiltIn(self.linear("builtin", about["linear"]), self.mix(about["mix"]), forest, tuple(seen))
+        kinds = KnownKinds.from_json(about["kinds"])
+        return BuiltIn(self.linear("builtin", about["linear"]), self.mix(about["mix"]), forest, tuple(seen), kinds)
 
     def linear(self, name: str, about: Json) -> Linear:
         def array(part: str) -> Any:
@@ -94,7 +98,7 @@ class Reader:
         return Linear(tuple(about["columns"]), array("mean"), array("deviation"), weights, words)
 
     def mix(self, about: Json) -> Mix:
-        return Mix(tuple(about["inputs"]), np.array(about["weights"], dtype=np.float32))
+        return Mix(tuple(about["inputs"]), floats(about["weights"]))
 
     def forest(self, name: str, about: Json) -> Forest:
         members = [parse_trees(self._files[f"{name}-{member}.txt"]) for member in range(about["members"])]

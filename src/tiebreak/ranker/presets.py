@@ -9,7 +9,7 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PROBE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ONE_REPLY = ("prompt", "surface", "answer", "options")
 """The free signals that read the prompt and one reply."""
-GENERAL = (*ONE_REPLY, "kind", "syntax", "schema", "agreement", "similarity", "containment")
+GENERAL = (*ONE_REPLY, "working", "kind", "syntax", "schema", "agreement", "similarity", "containment")
 """Those that mean the same for any user. The built-in weights are on these."""
 EVERYTHING = (*GENERAL, "wording", "lineage", "confidence", "scores")
 

@@ -42,3 +42,5 @@ class Provenance:
     decoding: Mapping[str, Any] | None = None
     sources: tuple[str, ...] = ()
     """Hashes of the training rows' sources, and "" if some had none."""
+    shares: Mapping[str, float] = field(default_factory=dict)
+    """Of the training questions, for each measure of drift."""

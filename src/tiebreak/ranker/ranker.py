@@ -6,7 +6,7 @@ held-out score, and every new question a spread.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 from tiebreak.ranker.groups import Groups
 from tiebreak.ranker.linear import Linear
 from tiebreak.ranker.mix import Mix
-from tiebreak.ranker.prior import Prior
+from tiebreak.ranker.prior import Prior, alike
 from tiebreak.ranker.trees import Forest
 from tiebreak.signals.table import ONE, FeatureTable, Flags, Floats, Group, Integers, by_size
 
@@ -35,6 +35,13 @@ class Ranker:
     def is_blank(self) -> bool:
         """It has learned nothing, and scores all candidates alike."""
         return not (self.linear.columns or self.prior or self.mix)
+
+    def without_lineages(self) -> "Ranker":
+        """Without all that it has learned of who writes what, which the user's own trees are bound up with."""
+        shared = {gate: weights for gate, weights in self.linear.weights.items() if not gate.startswith("lineage.")}
+        prior = replace(self.prior, head_starts={}, overlaps={}) if self.prior else None
+        linear = replace(self.linear, weights=shared, vocabulary=None)
+        return replace(self, linear=linear, prior=prior, forest=None if self.mix else self.forest)
 
 
 class Scored(NamedTuple):
@@ -83,8 +90,8 @@ class Scorer:
             if self._costly is not None and asked is not None:
                 costly = self._costly[rows]
                 quality = quality + asked[indices, None, None] * (costly - costly.mean(1, keepdims=True))
-            alike = prior.alike(self.table, rows) if prior else None
-            yield indices, Groups(self.table, rows, known_mean(quality), alike), quality
+            together = alike(prior.overlaps, self.table, rows) if prior else None
+            yield indices, Groups(self.table, rows, known_mean(quality), together), quality
 
     def mix_inputs(self, batch: Groups, inputs: Sequence[str]) -> Floats:
         """(groups × size, inputs + 1, members). The last is what the built-in trees add."""

@@ -12,7 +12,8 @@ from pydantic_core import from_json
 
 from tiebreak.errors import InputError
 from tiebreak.models.cache import Cache
-from tiebreak.options import Choosing, checked
+from tiebreak.options import Picking, checked
+from tiebreak.ranker.familiarity import KnownKinds
 from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.manifest import FORMAT_VERSION, MANIFEST, SEEN, STOPPING, Manifest, StoredPlan, StoredSignal
 from tiebreak.ranker.migration import from_version_1
@@ -44,6 +45,8 @@ def stored_files(selector: Learned) -> dict[str, bytes]:
         policy=selector.policy,
         field=extractor.field if extractor else None,
         key=f"{getattr(key, '__module__', 'MODULE')}:{getattr(key, '__qualname__', 'FUNCTION')}" if key else None,
+        min_accuracy=selector.min_accuracy,
+        kinds=selector.kinds.to_json() if selector.kinds else None,
         signals=[_stored(signal) for signal in selector.signals],
         rule=selector.rule,
         calibration=selector.calibration,
@@ -99,9 +102,9 @@ def save(files: Mapping[str, bytes], folder: Folder) -> None:
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def load(folder: Folder, **options: Unpack[Choosing]) -> Learned:
+def load(folder: Folder, **options: Unpack[Picking]) -> Learned:
     """Open a selector that `fit` saved. It computes its own evidence, except what was yours: name that again."""
-    given = checked(Choosing, options)
+    given = checked(Picking, options)
     manifest, files = read_folder(folder)
     if manifest.key and "key" not in given:
         raise InputError(f"{folder} reads answers with your function; name it again, as --key {manifest.key}")
@@ -119,9 +122,10 @@ def load(folder: Folder, **options: Unpack[Choosing]) -> Learned:
         calibration=manifest.calibration,
         plan=Plan(**vars(plan), benefit=benefit) if plan else None,
         seen=Seen.from_bytes(files[SEEN]),
+        kinds=KnownKinds.from_json(manifest.kinds) if manifest.kinds else None,
         content=content_digest(files),
     )
-    return configured(selector.given(list(named.values())), given)
+    return configured(selector.given(list(named.values())), {"min_accuracy": manifest.min_accuracy, **given})
 
 
 def read_folder(folder: Folder) -> tuple[Manifest, dict[str, bytes]]:

@@ -37,14 +37,30 @@ class Targets:
         questions = question_index[winners]
         # A question's pairs are far from independent, so together they count as their square root.
         shares = question_weights[questions] / np.sqrt(np.bincount(questions, minlength=1)[questions])
+        # A pair counts by how far apart its labels are, beside what is usual for these labels.
+        gaps = labels[winners] - labels[losers]
+        gaps = gaps / gaps.mean() if len(gaps) else gaps
         return cls(
             np.nan_to_num(labels),
             question_weights[question_index] * ~np.isnan(labels),
             winners,
             losers,
-            (shares * (labels[winners] - labels[losers])).astype(np.float32),
+            (shares * gaps).astype(np.float32),
             questions,
         )
+
+    def among(self, rows: Integers) -> "Targets":
+        """For these rows alone, numbered from 0."""
+        places = np.full(len(self.labels), -1)
+        places[rows] = np.arange(len(rows))
+        kept = (places[self.winners] >= 0) & (places[self.losers] >= 0)
+        pairs = (
+            places[self.winners[kept]],
+            places[self.losers[kept]],
+            self.pair_weights[kept],
+            self.pair_questions[kept],
+        )
+        return Targets(self.labels[rows], self.weights[rows], *pairs)
 
     @cached_property
     def leads(self) -> sparse.csr_array:

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tiebreak.errors import TiebreakError
+from tiebreak.ranker.logistic import sigmoid
+from tiebreak.ranker.targets import Targets
 from tiebreak.signals.table import Flags, Floats
 
 if TYPE_CHECKING:
@@ -32,16 +35,39 @@ class Forest:
 
     @classmethod
     def fit(
-        cls, inputs: tuple[str, ...], features: Floats, trains: Flags, settings: Mapping[str, Any], **data: Floats
+        cls,
+        inputs: tuple[str, ...],
+        features: Floats,
+        targets: Targets,
+        trains: Flags,
+        offset: Floats,
+        pointwise: float,
+        settings: Mapping[str, Any],
     ) -> "Forest":
-        """`trains` is (rows, members). `data` holds the label, and may hold a weight and an `init_score`."""
+        """Each member learns what to add to `offset`, under the linear stages' loss. `trains` is (rows, members)."""
         lightgbm, settings = _lightgbm(), {**settings, **_STEADY}
-        binned = lightgbm.Dataset(features, params=settings, **data).construct()
-        members = [
-            lightgbm.train(settings | {"seed": settings["seed"] + member}, binned.subset(np.flatnonzero(rows).tolist()))
-            for member, rows in enumerate(trains.T)
-        ]
+        binned, members = lightgbm.Dataset(features, params=settings).construct(), []
+        for member, used in enumerate(trains.T):
+            rows = np.flatnonzero(used & (targets.weights > 0))
+            objective = partial(_objective, targets.among(rows), offset[rows], pointwise)
+            own = {"objective": objective, "seed": settings["seed"] + member}
+            members.append(parse_trees(trees_text(lightgbm.train(settings | own, binned.subset(rows.tolist())))))
         return cls(inputs, tuple(members))
+
+
+def _objective(targets: Targets, offset: Floats, pointwise: float, added: Floats, _: Any) -> tuple[Any, Any]:
+    """The loss's slope and curvature on each row."""
+    logits, own = offset + added.astype(np.float32), pointwise * targets.weights
+    chance, upset = sigmoid(logits), sigmoid(logits[targets.losers] - logits[targets.winners])
+    pull, count = targets.pair_weights * upset, len(logits)
+    slope = own * (chance - targets.labels) + np.bincount(targets.losers, pull, count)
+    bend = sum(np.bincount(side, pull * (1 - upset), count) for side in (targets.winners, targets.losers))
+    return slope - np.bincount(targets.winners, pull, count), own * chance * (1 - chance) + bend + 1e-6
+
+
+def fit_regression(features: Floats, values: Floats, settings: Mapping[str, Any]) -> "Booster":
+    lightgbm = _lightgbm()
+    return lightgbm.train({**settings, **_STEADY, "objective": "l2"}, lightgbm.Dataset(features, values))
 
 
 def parse_trees(text: bytes) -> "Booster":

@@ -34,4 +34,7 @@ def configured(selector: Chosen, options: Mapping[str, Any]) -> Chosen:
         raise InputError("a fitted selector reads answers as it did in training; give --field or --key to `fit`")
     if selector.is_fitted and "margin" in options:
         raise InputError("--margin belongs to a judge or a signal that chooses alone; a fitted selector has its own")
-    return selector.changed(policy=policy_for(options, selector.policy), extractor=extractor)
+    selector = selector.adapted(options.get("min_accuracy"), options.get("rename"))
+    default = {"default": selector.known_name(options["default"])} if "default" in options else {}
+    policy = policy_for({**options, **default}, selector.policy)
+    return selector.changed(policy=policy, extractor=extractor, explains=options.get("explain", selector.explains))

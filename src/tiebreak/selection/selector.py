@@ -14,6 +14,7 @@ from tiebreak.models.protocol import Failure
 from tiebreak.records.digest import digest
 from tiebreak.records.record import Pick, Record
 from tiebreak.selection.commit import Decision, Evidence, Policy, commit, settle
+from tiebreak.selection.drift import WINDOW, DriftMonitor
 from tiebreak.signals.signal import Signal
 from tiebreak.usage import Usage
 
@@ -25,6 +26,8 @@ class Selector(ABC):
     policy: Policy = Policy()
     extractor: Extractor | None = None
     """The user's rule for what a reply's answer is."""
+
+    explains: bool = False
 
     is_fitted: ClassVar[bool] = False
 
@@ -44,6 +47,21 @@ class Selector(ABC):
             raise InputError(f"this selector has no use for the signal {signals[0].name}; drop one of the two")
         return self
 
+    def adapted(self, min_accuracy: float | None, rename: Mapping[str, str] | None) -> Self:
+        """A copy under these two options, if they are given."""
+        if min_accuracy is not None or rename:
+            option = "--rename" if rename else "--min-accuracy"
+            raise InputError(f"{option} needs a selector that `tiebreak fit` saved; add --selector DIR")
+        return self
+
+    def known_name(self, lineage: str) -> str:
+        """The name that a lineage had in training."""
+        return lineage
+
+    def monitor(self, window: int | None = WINDOW) -> DriftMonitor:
+        """Tells whether the last so many picks are like those on its training data."""
+        return DriftMonitor({}, 0, window)
+
     @property
     def batch_size(self) -> int:
         """Rows that it is worth handing over at once."""
@@ -54,6 +72,11 @@ class Selector(ABC):
         return False
 
     @property
+    def is_quick(self) -> bool:
+        """It runs no model and none of the user's code, so no row can hold up the others in its batch for long."""
+        return False
+
+    @property
     def decoding(self) -> Mapping[str, Any] | None:
         """How the answers that it was fitted on were generated, if that is known."""
         return None
@@ -61,7 +84,7 @@ class Selector(ABC):
     @property
     def fingerprint(self) -> str:
         reads = self.extractor and (self.extractor.field, self.extractor.key and function_digest(self.extractor.key))
-        return digest(type(self).__name__, asdict(self.policy), reads)
+        return digest(type(self).__name__, asdict(self.policy), reads, self.explains)
 
     @property
     def usage(self) -> Usage:
@@ -106,11 +129,31 @@ class Selector(ABC):
             return failed(question, evidence, self.policy)
         return commit(question, evidence, self.policy)
 
+    def why(self, question: Question, decision: Decision) -> list[str]:
+        """The few things that decided a pick, in plain words."""
+        place, outcomes, scores = decision.index, question.outcomes, decision.scores
+        said = [f"{outcomes.count(outcomes[place])} of {len(outcomes)} replies give this answer."]
+        others = [
+            s for s, outcome in zip(scores, outcomes, strict=True) if s is not None and outcome != outcomes[place]
+        ]
+        if (own := scores[place]) is not None and others:
+            said.append(f"It scores {own:.3g}, and the best other answer {max(others):.3g}.")
+        return (
+            said
+            if decision.reason in ("unanimous", "agreed", "chosen")
+            else [f"It is the default: {decision.detail}.", *said]
+        )
+
     def pick(self, records: Sequence[Record]) -> list[Pick]:
         questions = [self.question(record) for record in records if record.candidates]
         decided = zip(questions, self.decide(questions), strict=True)
+
+        def picked(record: Record, question: Question, decision: Decision) -> Pick:
+            pick = as_pick(record, question, decision)
+            return pick.model_copy(update={"why": self.why(question, decision)}) if self.explains else pick
+
         return [
-            as_pick(record, *next(decided))
+            picked(record, *next(decided))
             if record.candidates
             else Pick(id=record.id, lineage=None, text=None, reason="error", detail="the row has no candidate")
             for record in records
@@ -118,9 +161,9 @@ class Selector(ABC):
 
 
 def failed(question: Question, failure: Failure, policy: Policy) -> Decision:
-    return Decision(
-        policy.default(question), failure.reason, scores=[None] * len(question.replies), detail=failure.detail
-    )
+    """The default is kept, unless it is empty, cut off or a refusal and another is not."""
+    kept = commit(question, Evidence([None] * len(question.replies), abstain=failure.detail), policy)
+    return replace(kept, reason=failure.reason, detail=failure.detail)
 
 
 def as_pick(record: Record, question: Question, decision: Decision) -> Pick:
@@ -138,4 +181,5 @@ def as_pick(record: Record, question: Question, decision: Decision) -> Pick:
         scores=list(decision.scores),
         detail=decision.detail,
         remarks=list(decision.remarks),
+        needs_review=decision.needs_review,
     )

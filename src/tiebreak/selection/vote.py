@@ -31,10 +31,11 @@ class Vote(Selector):
         return not (self.extractor and self.extractor.key)
 
     def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:
-        return [self._guarded(question, count_votes(question)) for question in questions]
+        return [self.count(question) for question in questions]
 
-    def _guarded(self, question: Question, evidence: Evidence) -> Evidence:
+    def count(self, question: Question) -> Evidence:
         """The best of many lineages is usually far ahead of the rest, and they share their mistakes."""
+        evidence = count_votes(question)
         size = len({reply.lineage for reply in question.replies if _is_attempt(reply)})
         if size <= SMALL_POOL or not question.replies[default := self.policy.default(question)].is_complete:
             return evidence

@@ -12,7 +12,8 @@ WINDOW = 32
 
 
 class Confidence(Signal):
-    name, weight_scale = "confidence", 0.4
+    # Log-probabilities are not comparable between models, so only labels can say what they are worth.
+    name, weight_scale, is_verifier = "confidence", 0.4, False
     meanings = {
         "mean": "how sure its model was, on average",
         "ending": "how sure its model was of its last words",

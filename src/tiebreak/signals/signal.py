@@ -8,6 +8,7 @@ from typing import Any, Literal
 from tiebreak.answers.question import Question, Reply
 from tiebreak.models.cache import Cache
 from tiebreak.models.protocol import Failure, Model
+from tiebreak.models.spec import needs_trust
 from tiebreak.records.digest import digest
 from tiebreak.usage import Usage
 
@@ -16,8 +17,6 @@ Block = Any
 (candidates, columns), (candidates, candidates, columns), or for terms an array of hashes for each candidate."""
 Level = Literal["candidate", "pair", "terms"]
 Cost = Literal["free", "model", "paid"]
-_RISKY_OPTIONS = ("key_env", "header_env", "base_url", "hub_kernels")
-"""A model's options that send a secret where the argument says, or run code from the hub."""
 
 
 class Signal(ABC):
@@ -124,8 +123,7 @@ def model_origin(option: str, model: object) -> str | None:
     """The `origin` of a signal that asks this model."""
     if not isinstance(model, str):
         return f"--{option} MODEL"
-    is_risky = model.startswith("python:") or any(word in model for word in _RISKY_OPTIONS)
-    return f"--{option} {model}" if is_risky else None
+    return f"--{option} {model}" if needs_trust(model) or "hub_kernels" in model else None
 
 
 def by_question(questions: Sequence[Question], rows: Sequence[Any | Failure]) -> list[Block | Failure]:

@@ -70,6 +70,12 @@ class FeatureTable:
         return np.array([of[outcome] for q, of in zip(self.questions, numbers, strict=True) for outcome in q.outcomes])
 
     @cached_property
+    def votes(self) -> Integers:
+        """How many of its question's candidates give each one's answer."""
+        answers = self.starts[self.question_index] + self.answer_index
+        return np.bincount(answers)[answers]
+
+    @cached_property
     def groups(self) -> list[Group]:
         """All of each question's candidates."""
         return consecutive(self.sizes)
@@ -133,7 +139,7 @@ class FeatureTable:
             )
 
         return FeatureTable(
-            [self.questions[old] for old in places], {name: moved(p) for name, p in self.signals.items()}
+            [self.questions[old] for old in questions.tolist()], {name: moved(p) for name, p in self.signals.items()}
         )
 
     def rows_of(self, questions: Integers) -> Integers:

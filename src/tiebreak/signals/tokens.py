@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tiebreak.answers.question import Question
 
 TOKEN = re.compile(r"[^\W\d]+|\d[\d,]*\d(?:\.\d+)?|\d(?:\.\d+)?|\S")
+MARKED = ("field", "box", "tag")
 TERM_BUCKETS = 1 << 20
 ENDING = 40
 """Tokens before the final answer that count as its conclusion."""
@@ -38,9 +39,9 @@ class TokenisedReply:
         question = asked.question
         self.place, self.outcome = place, question.outcomes[place]
         self.reply, self.answer = reply, answer = question.replies[place], question.answers[place]
-        self.is_short = answer.key is not None and answer.kind not in ("prose", "program", "calls")
+        self.is_short = answer.is_short or answer.kind == "json" or (answer.kind != "none" and answer.marker in MARKED)
         """It has a final answer that is less than the whole reply's work."""
-        start = max(0, reply.text.find(reply.body[:200])) + answer.start
+        start = reply.parts.start + answer.start
         self.working_text = reply.text[:start] if self.is_short and start > len(reply.text) // 2 else reply.content
         self.working = Tokens(self.working_text)
         """All that comes before a late final answer, and otherwise everything."""
