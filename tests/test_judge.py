@@ -244,3 +244,10 @@ def test_llama_server_writes_a_verdict(llama_server):
     chosen = pick(ROW, f"{llama_server},thinking=on,set.grammar=root ::= [AB]")
     assert chosen.reason in ("chosen", "fallback")
     assert set(chosen.scores) <= {-2, 0, 2}
+
+
+def test_functions_from_one_factory_do_not_share_a_cache():
+    def liking(text):
+        return writing(lambda candidate: candidate == text)
+
+    assert [pick(ROW, liking(text)).scores for text in ("#### 1", "#### 2")] == [[2, -2], [-2, 2]]

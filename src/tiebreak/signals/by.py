@@ -16,6 +16,7 @@ ROUNDS = 3
 
 class By(Signal):
     name, is_coarse, meanings = "by", True, {"score": "the scores that --by names"}
+    pass_agreed = False  # Its scores are there already, so skipping a question saves nothing.
 
     def __init__(self, scores: str | Sequence[str]) -> None:
         """`all` stands for every column of a row. A minus before a name says that lower is better."""
