@@ -122,8 +122,8 @@ def test_a_number_that_is_given_in_passing(text):
         "```python\ndef f():\n    # the answer is 42\n    return 42\n```", "<think>The answer is 42.", "Answer: 42!",
         r"\boxed{41} or \boxed{42}", r"\boxed{41} and \boxed{42}", "So it ends on 42 March.", "The answer is minus 42.",
         "Therefore it takes 40-42 days.", "The answer is 42 million.", "So the train leaves at 10:42.", "Answer: 42 BC",
-        "The answer is 42 to 45.", "The answer is 42 and a half.", "The answer is at least 42.",
-        "So it is negative 42.", r"\boxed{42\pi}",
+        "The answer is 42 to 45.", "Answer: 42 (or 43)", "Answer: 42 (million)", "The answer is 42 and a half.",
+        "The answer is at least 42.", "So it is negative 42.", r"\boxed{42\pi}",
     ],
 )  # fmt: skip
 def test_not_that_number(text):
@@ -137,6 +137,8 @@ def test_not_that_number(text):
         ["1,000", "1000.0", r"\$1{,}000", "1 thousand", r"1 \times 10^{3}", "1000 dollars", "x = 1000", "1 000", "$1k"],
         ["1,234,567.5", "1.234.567,5", "1 234 567,5", "12,34,567.5", "1'234'567.5"],
         ["2500000", "2.5 million", "two million five hundred thousand", "2.5×10⁶", "250万"],
+        ["123456", "one hundred twenty-three thousand four hundred and fifty-six", "十二万三千四百五十六"],
+        ["2000000", "2 MİLLİON"],
         ["105", "one hundred and five", "一百零五"],
         ["-3", "−3", "-$3", "$-3", "**-3**", "minus 3", "negative three", "(-3)"],
         ["1.5", "1 1/2", r"1\frac{1}{2}", "1½"],
@@ -409,6 +411,8 @@ def test_code_in_a_prompt_makes_strings_exact_and_leaves_numbers_alone():
     assert len(set(question(CODE, "'Ab c'", "Answer: `Ab c`", '{"answer": "Ab c"}').keys)) == 1
     assert len(set(question(CODE, "'Ab c'", "'ab c'", "'Ab  c'").keys)) == 3
     assert set(question(CODE, "1,000", "The answer is 1000.", "\\boxed{1000.0}", "Answer: $1,000").keys) == {"1000"}
+    assert set(question(CODE, "Yes.", "yes").keys) == {"yes"}
+    assert set(question("Label it:\n```\nA fine film.\n```", "Positive.", "positive").keys) == {"positive"}
 
 
 def test_json():

@@ -46,20 +46,17 @@ def shared_keys(answers: Sequence[Answer]) -> tuple[str | None, ...]:
 
 def says(prose: Answer, answer: Answer, context: Context) -> bool:
     """Prose gives a short answer: it has that answer's words, and not only because the question does."""
-    if prose.kind != "prose" or not answer.is_short:
+    if prose.kind != "prose" or not answer.is_short or answer.is_verdict:
         return False
     text = prose.text[:LONGEST_COMPARED]
     words = context.words(text + answer.text)
-    if answer.is_verdict:
-        return False
     if answer.kind != "phrase":  # Working passes through many values on its way.
         parts = sentences(text)
         if answer.kind == "options":
             return bool(context.options) and answer.key == mentioned_option(parts[-1], context)
         text = "\n".join(dict.fromkeys(parts[:1] + parts[-1:]))
-    is_echo = gives(context.stem[-LONGEST_COMPARED:], answer.text, words) and not words.pattern("<or>").search(
-        context.stem
-    )
+    asked = context.stem[-LONGEST_COMPARED:]
+    is_echo = gives(asked, answer.text, words) and not words.pattern("<or>").search(asked)
     return not is_echo and gives(text, answer.text, words)
 
 
@@ -90,7 +87,7 @@ def _likeness(a: Answer, b: Answer) -> float:
     return overlap(_grams(a.text), _grams(b.text))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _grams(text: str) -> Counter[Hashable]:
     """Its words and pairs of words."""
     words = terms(text[:LONGEST_COMPARED], vocabulary()) or (text,)

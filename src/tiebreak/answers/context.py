@@ -6,6 +6,7 @@ from functools import cached_property
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
+from tiebreak.answers.code import code_blocks, is_program
 from tiebreak.answers.languages import Vocabulary, language_of, vocabulary
 from tiebreak.answers.markup import standard
 
@@ -23,7 +24,7 @@ _LABEL = re.compile(
 )
 _LINE_LEAD = re.compile(r"[\s*_>•-]*(?:(?:option|choice) )?", re.I)
 _LATEX_LABEL = re.compile(r"^(?:[\s}~]|\\[ ,])+|(?:\\q?quad|\\\\|\\text(?:bf)?\{|[\s$]){1,12}$")
-_CODE = re.compile(r"```|^[ \t]*(?:def|class|function) \w+|\bprint\(", re.M)
+_CODE = re.compile(r"^[ \t]*+(?:def|class|function) \w+ ?[(:{]|\bprint\(", re.M)
 _ARITHMETIC = re.compile(r"\d ?[-+*/×÷x^] ?\d.{0,20}[=?]|\\frac|\\sqrt")
 
 
@@ -81,10 +82,9 @@ class Context:
     @cached_property
     def verbatim(self) -> bool:
         """The question shows code, so case and spacing in a string matter."""
-        prompt = self.prompt
-        return any(sign in prompt for sign in ("```", "def ", "class ", "function ", "print(")) and bool(
-            _CODE.search(prompt)
-        )
+        if any(sign in self.prompt for sign in ("def ", "class ", "function ", "print(")) and _CODE.search(self.prompt):
+            return True
+        return "```" in self.prompt and any(map(is_program, code_blocks(self.prompt)))
 
     @cached_property
     def options(self) -> dict[str, str]:
@@ -124,12 +124,11 @@ class Context:
         if sum(text.endswith("?") for text in listed.texts) * 2 >= len(run):
             return False
         lead = self.prompt[max(0, listed.start - 300) : listed.start].rstrip("*( \n")
-        is_asked = lead.endswith(("?", "？", "_")) or self.words(lead).pattern("<asks_choice>").search(
-            lead.rpartition("\n")[2]
-        )
+        request = self.words(lead).pattern("<asks_choice>").search(lead.rpartition("\n")[2])
+        is_asked = request is not None or lead.endswith(("?", "？", "_"))
         if first["label"] in ("1", "i", "A"):
-            return bool(is_asked) and len(self.prompt) - listed.end < 300
-        return bool(is_asked) or len(run) > 3 or max(map(len, listed.texts)) < 12
+            return is_asked and len(self.prompt) - listed.end < 300
+        return is_asked or len(run) > 3 or max(map(len, listed.texts)) < 12
 
 
 def _runs(prompt: str) -> list[list[re.Match[str]]]:

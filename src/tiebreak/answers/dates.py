@@ -26,7 +26,7 @@ def with_standard_dates(text: str, words: Vocabulary) -> str:
 
     def named(date: re.Match[str]) -> str:
         day, month, year = date[1] or date[5], date[2] or date[4] or date[7], date[3] or date[6] or date[8]
-        return " ".join(filter(None, (day and str(int(day)), words.table("months").get(month.lower()), year)))
+        return " ".join(filter(None, (day and str(int(day)), words.meaning("months", month), year)))
 
     return _TIME.sub(_time, _YEAR_FIRST.sub(_numbered, words.pattern(_DATE).sub(named, text)))
 

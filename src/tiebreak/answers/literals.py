@@ -13,7 +13,7 @@ def parse_literal(text: str) -> Any:
     text = text.strip()
     try:
         return from_json(text) if "\\" not in text else _python(text)
-    except ValueError:
+    except (ValueError, TypeError):  # The latter for half of a surrogate pair.
         return _python(text)
 
 

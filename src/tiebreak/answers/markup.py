@@ -86,7 +86,7 @@ def _is_name(text: str) -> bool:
     return text.startswith("__") and text.islower() and text.isidentifier()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def plain(answer: str) -> str:
     """On one line, without markup, enclosing quotes or a closing full stop."""
     if answer.isascii() and answer.isalnum():

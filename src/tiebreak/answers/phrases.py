@@ -63,7 +63,7 @@ def is_sentence(text: str, words: Vocabulary, longest: int) -> bool:
     return verb is not None and not verb[0].istitle()
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=256)
 def terms(text: str, words: Vocabulary) -> tuple[str, ...]:
     """Its words, without case, accents, articles or plural endings, and with numbers and dates in one spelling."""
     if not text.isascii():

@@ -56,7 +56,7 @@ def parse_quantity(text: str, words: Vocabulary) -> Quantity | None:
         return None
     rest = text[match.end() :]
     while rest and (scale := words.pattern(r" ?(<scales>)").match(rest)):
-        value, rest = value * int(words.table("scales")[scale[1].lower()]), rest[scale.end() :]
+        value, rest = value * int(words.meaning("scales", scale[1])), rest[scale.end() :]
         if len(rest) > 100:
             return None
     if rest[:1].isdigit() and value >= 100 and not text.isascii() and len(text) < 40:  # As in 3万5千.
@@ -114,7 +114,7 @@ def parse_unit(text: str, words: Vocabulary) -> Unit | None:
         elif match["known"]:
             if is_attached and len(match[0]) == 1 and match[0].isascii() and match[0].isalpha():
                 return None
-            name = words.table("units").get(match[0].lower(), match[0])
+            name = words.meaning("units", match[0])
             if name.startswith("^"):
                 power = name
             else:
@@ -142,27 +142,22 @@ def _spelt(text: str, words: Vocabulary) -> Quantity | None:
         size = parse_quantity(text[sign.end() :], words)
         return size and Quantity(-size.value, size.unit)
     token = words.pattern(r"(?:(?<=\w) <and> |[ -])?(?:(<numbers>)|(<scales>))")
-    total = group = place = 0
-    last = None
+    parts: list[int] = []
+    place = 0
     while match := token.match(text, place):
         if match[1]:
-            number = words.numerals.get(match[1].lower(), 0)
-            if last is not None and not (last >= 20 and last % 10 == 0 and 0 < number < 10):
-                return None
-            total, last = total + number, number or None
-        else:
-            scale = int(words.table("scales").get(match[2].lower(), 1))
-            if scale > group:
-                total, group = (total or 1) * scale, scale
-            else:
-                total += (
-                    (total % group or 1) * scale - total % group if scale >= 1000 else (last or 1) * scale - (last or 0)
-                )
-                group = scale if scale >= 1000 else group
-            last = None
+            number = int(words.meaning("numbers", match[1]))
+            if parts and parts[-1] and (parts[-1] % 10 or len(str(number)) >= len(str(parts[-1]))):
+                return None  # "One two" and "nineteen eighty" are not sums.
+            parts.append(number)
+        else:  # A scale multiplies all the smaller parts just before it.
+            scale, smaller = int(words.meaning("scales", match[2])), 0
+            while parts and parts[-1] < scale:
+                smaller += parts.pop()
+            parts.append((smaller or 1) * scale)
         place = match.end()
     rest = text[place:]
     # "One Direction" is a name, and "four sides" a count.
     is_unit = words.pattern(" ?<units>").fullmatch(rest) or (rest.islower() and rest.count(" ") == 1)
     unit = parse_unit(rest, words) if place and is_unit else None if rest else frozenset()
-    return Quantity(Fraction(total), unit) if place and unit is not None else None
+    return Quantity(Fraction(sum(parts)), unit) if place and unit is not None else None

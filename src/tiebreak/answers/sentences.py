@@ -79,4 +79,4 @@ def _number(sentence: str, context: Context, wanted: Quantity | None = None) -> 
 def _spelt(text: str, words: Vocabulary) -> list[re.Match[str]]:
     """Numbers in words, but for "one", which is as often a pronoun."""
     numbers = words.pattern(r"<numbers>(?:[ -](?:<numbers>|<scales>))*").finditer(text) if text.isascii() else ()
-    return [number for number in numbers if number[0].islower() and words.numerals.get(number[0]) != 1]
+    return [number for number in numbers if number[0].islower() and words.table("numbers").get(number[0]) != "1"]

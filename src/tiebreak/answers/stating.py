@@ -107,6 +107,7 @@ def _read(statement: Statement, context: Context) -> Answer:
     if not context.verbatim and is_refusal(text, context):
         return REFUSAL
     inner = value_in(text, context) if context.options or (length(text) > 2 and not context.verbatim) else None
+    inner = inner or (conclusion(text, context) if answer.kind == "prose" and context.wants_number else None)
     return inner.placed(marker, start, inner.kind == "options") if inner else answer.placed(marker, start, True)
 
 

@@ -21,6 +21,8 @@ _NAME = re.compile(r"(\\?[^\W\d_]{1,8}(?:_\{?\w{1,8}\}?|\d)?(?:\([a-z\d]\))?) ?(
 _WORKED_SUM = re.compile(r"(?:[a-z] ?=)?(?:[\d\s$.,%()*/×÷+=-]|\\times|\\div|\\cdot)+=([^=]+)")
 _ASIDE = re.compile(r"(.+?) \((?!mod|base)(?=[^()]*[^\W\d_]{2})[^()]*\)")
 _TRAILING_WORDS = re.compile(r"(.*?(?:[\d})π]|\\pi)) ((?!pi\b)[a-z]{2}[a-z /]*(?:\^\{?\d\}?)?|m(?:\^\{?\d\}?|/s))")
+# A remark may follow, but not a further verdict, as in "yes, no, no".
+_VERDICT = r"(?:(<yes>)|<no>)(?:[,.:;!](?! ?(?:<yes>|<no>)(?:[,.;]|$))(?: .*|[^\x00-\x7f].*)?| [-—] .*)?"
 _BRACKETS = ("[]", "{}", "()")
 
 
@@ -33,7 +35,12 @@ def read_value(text: str, context: Context) -> Answer:
 
 def _read(text: str, context: Context) -> Answer:
     if len(text) > LONGEST_ANSWER:
-        return _typed(text, context.words(""), context.verbatim)
+        literal = parse_literal(unwrap(text))
+        return (
+            literal_answer(literal, text)
+            if isinstance(literal, list | dict)
+            else Answer("prose", prose_key(text), text)
+        )
     if context.options:
         if (letter := text.strip("()")) in context.options:
             return options_answer(letter, text)
@@ -59,10 +66,8 @@ def _option(text: str, context: Context) -> Answer | None:
     bare = plain(text)
     if re.search(r"\n\W{0,3}[A-Z][.)] ", text) and len(named_options(bare, context)) < 2:
         return None  # It goes through the options.
-    is_label = len(bare.strip("()[].")) == 1 or (
-        re.match(r"\(?[A-Z][.)] .{3}", bare) and bare not in context.options.values()
-    )
-    if is_label and (letters := named_options(bare, context)):
+    is_labelled = re.match(r"\(?[A-Z][.)] .{3}", bare) and bare not in context.options.values()
+    if (is_labelled or len(bare.strip("()[].")) == 1) and (letters := named_options(bare, context)):
         return options_answer(letters, text)
     letters = _by_text(text, bare, context) or named_options(bare, context) or _in_json(bare, context)
     is_ordered = len(letters) > 1 and context.asks("order")
@@ -102,25 +107,31 @@ def is_same(a: Answer, b: Answer) -> bool:
     return a.kind == b.kind == "quantity" and a.value.measure() is not None and a.value.measure() == b.value.measure()
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=4096)
 def _typed(text: str, words: Vocabulary, verbatim: bool) -> Answer:
     bare = unwrap(text)
     literal = parse_literal(bare.removesuffix(".")) if bare[:1] in "[{('\"" and bare else NOT_A_LITERAL
     if isinstance(literal, list | tuple | dict | set):
         return literal_answer(literal, text)
-    if len(text) > LONGEST_ANSWER:
-        return Answer("prose", prose_key(text), text)
-    if verbatim:
-        string = literal if isinstance(literal, str) else text if bare == text.strip() else bare
-        is_number = (
-            not isinstance(literal, str) and string == string.strip() and not re.fullmatch(r"[\d,]+,\d\d?", bare)
-        )
-        number = _quantity(plain(text), text, words) if is_number and re.search(r"\d", bare) else None
-        return number or Answer("prose" if len(string.split()) > 40 else "phrase", string or '""', text)
+    if verbatim and (answer := _string(text, bare, literal, words)):
+        return answer
     if "\n" in bare and "\\" not in bare and len(rows := [plain(row) for row in bare.splitlines() if row.strip()]) > 1:
         is_grid = not any(is_sentence(row, words, LONGEST_PHRASE) and not is_formula(row) for row in rows)
         return Answer("phrase", "\n".join(rows).casefold(), text) if is_grid else Answer("prose", prose_key(text), text)
     return _short(plain(text), text, words)
+
+
+def _string(text: str, bare: str, literal: object, words: Vocabulary) -> Answer | None:
+    """What a program gives, exactly. None for what is no string: a formula in LaTeX, or a plain yes or no."""
+    if isinstance(literal, str):
+        return Answer("phrase", literal or '""', text)
+    string = text if bare == text.strip() else bare
+    is_number = string == string.strip() and re.search(r"\d", bare) and not re.fullmatch(r"[\d,]+,\d\d?", bare)
+    if is_number and (number := _quantity(plain(text), text, words)):
+        return number
+    if re.search(r"\\(?:frac|sqrt|pi)\b", bare) or bare.rstrip(".").lower() in ("yes", "no"):
+        return None
+    return Answer("prose" if len(string.split()) > 40 else "phrase", string or '""', text)
 
 
 def literal_answer(value: object, text: str) -> Answer:
@@ -135,9 +146,7 @@ def _short(bare: str, text: str, words: Vocabulary) -> Answer:
         return Answer("phrase", date, text)
     if answer := _quantity(bare, text, words):
         return answer
-    if verdict := words.pattern(
-        r"(?:(<yes>)|<no>)(?:[,.:;!](?! ?(?:<yes>|<no>)(?:[,.;]|$))(?: .*|[^\x00-\x7f].*)?| [-—] .*)?"
-    ).fullmatch(bare):
+    if verdict := words.pattern(_VERDICT).fullmatch(bare):
         return Answer("phrase", "yes" if verdict[1] else "no", text)
     if bare[:1] + bare[-1:] in _BRACKETS and isinstance(literal := parse_literal(bare), list | tuple):
         return literal_answer(literal, text)
@@ -158,7 +167,10 @@ def _quantity(bare: str, text: str, words: Vocabulary) -> Answer | None:
     worked = _WORKED_SUM.fullmatch(bare) if "=" in bare and not name else None
     value = bare[name.end() :] if name else worked[1].strip() if worked else bare
     if value.endswith(")") and (aside := _ASIDE.fullmatch(value)):
-        value = aside[1]
+        remark = value[aside.end(1) + 2 : -1]
+        if words.pattern("<or>").match(remark):
+            return None
+        value = f"{aside[1]} {remark}" if words.pattern("<scales>|<units>").fullmatch(remark) else aside[1]
     if not value[:1].isdigit() and (rough := words.pattern(r"(?:<roughly>|\\approx) ?").match(value)):
         value = value[rough.end() :]
     if value[:1] == "(" and value[-1:] == ")" and "," not in value:
@@ -176,22 +188,14 @@ def _formula(bare: str, text: str, words: Vocabulary) -> Answer | None:
     name = _NAME.match(bare)
     formula, unit = bare[name.end() :] if name else bare, None
     if (tail := _TRAILING_WORDS.fullmatch(formula)) and re.search(r"\\|[√π]", tail[1]):
-        is_variables = (
-            len(tail[2]) < 4 and tail[2] not in words.table("units") and not re.search(r"\\text|\\mathrm", text)
-        )
+        is_upright = tail[2] in words.table("units") or re.search(r"\\text|\\mathrm", text)
+        is_variables = len(tail[2]) < 4 and not is_upright
         unit = None if is_variables else parse_unit(f" {tail[2]}", words)
         formula = tail[1] if unit else formula
     if not is_formula(formula):
         return None
-    return _qualified(
-        "formula",
-        formula_key(formula),
-        text,
-        name and name[1],
-        unit or frozenset(),
-        None,
-        bare[: name.end() if name else 0] + formula,
-    )
+    written = name[0] + formula if name else formula
+    return _qualified("formula", formula_key(formula), text, name and name[1], unit or frozenset(), value=written)
 
 
 def _qualified(

@@ -1,6 +1,7 @@
 """The `choice` and `multi-select` assessors."""
 
 import re
+from itertools import takewhile
 from typing import Any
 
 from tiebreak.answers import Answer, Context
@@ -28,8 +29,8 @@ def assess_choice(gold: Any, answer: Answer, context: Context) -> Verdict:
     if answer.kind != "prose":
         return Verdict(False)
     denial = context.words(answer.text).pattern("<negations>|<is_wrong>")
-    ending = [sentence for sentence in closing_sentences(answer.text, context) if not denial.search(sentence)]
-    pattern = rf"(?<![\w°]){letters[0]}(?![\w'])" + (r"(?! [a-z])" if letters[0] in "AI" else "")
+    ending = takewhile(lambda sentence: not denial.search(sentence), reversed(closing_sentences(answer.text, context)))
+    pattern = rf"(?<![\w°]){letters[0]}(?![\w'(])" + (r"(?! [a-z])" if letters[0] in "AI" else "")
     is_named = (re.search(pattern, s) or (context.options and mentioned_option(s, context) in letters) for s in ending)
     return UNREAD if any(is_named) else NO_ANSWER
 

@@ -7,6 +7,7 @@ from tiebreak.answers import Answer, Context
 from tiebreak.answers.dates import CANONICAL
 from tiebreak.answers.markup import plain
 from tiebreak.answers.phrases import first_sentence, gives, sentences, terms
+from tiebreak.answers.statements import statements
 from tiebreak.answers.values import is_same, read_value
 from tiebreak.grading.gold import as_text, gold_answer
 from tiebreak.grading.verdict import UNREAD, Verdict
@@ -50,7 +51,8 @@ def _yes_or_no(answer: Answer, context: Context) -> str | None:
     """Saying the question's own words back answers it: "Is it safe?" "It is not safe"."""
     if answer.is_verdict or (answer.stated and answer.kind in ("quantity", "options")):
         return answer.key
-    text = answer.text if answer.marker else first_sentence(answer.text[:LONGEST_READ])
+    stated = next(statements(answer.text), None)
+    text = stated.text if stated else answer.text if answer.marker else first_sentence(answer.text[:LONGEST_READ])
     words = context.words(text)
     if words.pattern("<undecided>").search(text):
         return "undecided"

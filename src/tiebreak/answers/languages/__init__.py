@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -48,9 +48,10 @@ class Vocabulary:
         is_table = any(isinstance(language.get(name), dict) for language in self._languages)
         return any_of(self.table(name) if is_table else self.words(name))
 
-    @cached_property
-    def numerals(self) -> dict[str, int]:
-        return {word: int(value) for word, value in self.table("numbers").items()}
+    def meaning(self, name: str, word: str) -> str:
+        """Of a word that the table's pattern matched, which it does more loosely than `lower` would: İ is i."""
+        table = self.table(name)
+        return table.get(word.lower()) or next(table[one] for one in table if re.fullmatch(any_of([one]), word, re.I))
 
 
 def _entries(words: str) -> list[str]:
