@@ -1,70 +1,219 @@
-"""How much of the headroom each method wins back, on the public boards.
+"""How much of the headroom is won back with no labels, a few, or all, on the public boards.
 
-Every pick is made by a selector that was fitted without its question. The selector's design was developed on the
-60% of each board whose prompt hash ends below 6. The other 40% is reserved, and is reported in a column of its own.
+usage: python benchmarks/recovery.py BOARDS [targets] [ablation] [review]
 
-usage: python benchmarks/recovery.py BOARDS [targets] [ablation] [critics] [reward] [larger]
+No figure comes from weights that saw its models or its questions. Two sets of built-in weights are fitted here, each
+without the boards that it is tested on, and a question is scored only by the half of a set that did not see it. The
+design was developed on the 60% of each board whose prompt hash ends below 6. The other 40% has a column of its own.
 """
 
 import sys
-import tempfile
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import fit_weights
 import numpy as np
 
 import tiebreak
-from tiebreak.evaluation.baselines import solved
+from tiebreak.answers import similarity
 from tiebreak.evaluation.cost_curve import CallCounter
-from tiebreak.evaluation.crossvalidation import cross_validate, source_folds
-from tiebreak.evaluation.scoring import Scoreboard
+from tiebreak.evaluation.crossvalidation import cross_validate
 from tiebreak.evaluation.statistics import calibration, compare
 from tiebreak.learning import splits
-from tiebreak.learning.corpus import Corpus
-from tiebreak.learning.recipe import ENCODER, Recipe
-from tiebreak.learning.training import Trainer
-from tiebreak.report.terminal import interval, p_value
-from tiebreak.selection.commit import Evidence, settle
-from tiebreak.selection.selector import Selector
+from tiebreak.learning.corpus import Corpus, by_strength
+from tiebreak.learning.dataset import TrainingSet
+from tiebreak.learning.strength import WRONG_ANSWERS, dawid_skene
+from tiebreak.learning.training import fit_selector
+from tiebreak.ranker.builtin import shipped_weights
+from tiebreak.ranker.ranker import Scorer
+from tiebreak.ranker.review import Coverage
+from tiebreak.selection.commit import Evidence, Policy, commit
+from tiebreak.selection.vote import Vote
 
-PAIRS = [
-    ("reasoning", ("llama-3.1-8b", "qwen2-7b")),
-    ("reasoning", ("gemma-2-9b", "phi-3.5-mini")),
-    ("science", ("llama-3.1-8b", "mathstral-7b")),
+SECOND = ("reasoning-many", "knowledge-many", "judged-code")
+"""These are tested with weights from the other shippable boards, and all other boards with weights from these."""
+OWN_PAIRS = [
+    "reasoning llama-3.1-8b qwen2-7b",
+    "reasoning gemma-2-9b phi-3.5-mini",
+    "science llama-3.1-8b mathstral-7b",
 ]
-GROUPS = {"three pairs": PAIRS, "reasoning": [("reasoning", None)], "science": [("science", None)]}
-OTHERS = [("samples", None), ("logic", None), ("code", None)]
+STRONG_PAIRS = [
+    "reasoning-many claude-3.5-sonnet gpt-4o",
+    "reasoning-many claude-3-opus gemini-1.5-pro",
+    "knowledge-many jamba-1.5-large llama-3-70b-base",
+]
+POOLS = [
+    "reasoning-many claude-3.5-sonnet gpt-4o llama-3.1-405b",
+    "reasoning-many claude-3-haiku reka-core athene-70b gpt-3.5-turbo",
+    "knowledge-many jamba-1.5-large llama-3-70b-base qwen1.5-72b",
+    "reasoning",
+    "science",
+]
+LOPSIDED = [
+    "reasoning-many gpt-4o athene-70b",
+    "reasoning-many o1-mini claude-3-opus",
+    "reasoning-many claude-3.5-sonnet llama-3-8b gpt-3.5-turbo",
+    "reasoning-many",
+    "knowledge-many gemini-1.5-pro qwen1.5-72b",
+    "knowledge-many gemini-1.5-pro command-r mistral-7b",
+    "knowledge-many",
+]
+OTHER_KINDS = ["facts", "puzzles", "tools", "logic", "chinese", "code"]
+LABELS, REPEATS = 100, 3
 
 
 @cache
-def board(name, lineages=None, alone=False):
-    """With `alone`, the other lineages' answers are not there to learn from."""
-    records = [
-        record.only(lineages if alone else None) for record in tiebreak.read(Path(sys.argv[1]) / f"{name}.jsonl.gz")
+def records(board):
+    return list(tiebreak.read(Path(sys.argv[1]) / f"{board}.jsonl.gz"))
+
+
+@cache
+def weights(for_second):
+    names = [
+        name for name in (*fit_weights.POOLS, "reasoning-many") if (name in SECOND) != for_second or name == "samples"
     ]
-    return Scoreboard(Corpus.read(records, lineages=lineages, complete=True))
+    boards = {name.removesuffix("-many") if "reasoning" in name else name: records(name) for name in names}
+    return fit_weights.fit_weights(fit_weights.prepare(boards))
 
 
-def reserved(scores):
-    return np.array([int(row.key, 16) % 10 >= 6 for row in scores.rows])
+@dataclass(frozen=True, eq=False)
+class Task:
+    corpus: Corpus
+    data: TrainingSet
+    best: str
+
+    @property
+    def reserved(self):
+        return np.array([int(row.key, 16) % 10 >= 6 for row in self.corpus.rows])
+
+    def labels(self, places):
+        return np.array([row.labels[place] for row, place in zip(self.corpus.rows, places, strict=True)], dtype=float)
+
+    def baseline(self):
+        return self.labels([row.first(self.best) for row in self.corpus.rows])
+
+    def folds(self, seed=0):
+        """A translation's document, and a programming task in several languages, stay on one side."""
+        rows = self.corpus.rows
+        whole = [row.record.extra("document") or row.record.source for row in rows]
+        is_tied = (
+            rows[0].record.extra("document") or rows[0].lineages[0] == "sampler" or "gpt4-5shot" in rows[0].lineages
+        )
+        return splits.folds(splits.clusters(self.corpus.groups, whole) if is_tied else self.corpus.groups, 5, seed)
 
 
 @cache
-def held_out(scores, by_source=False, calls=None, **settings):
-    trainer = Trainer(scores.corpus, Recipe(**settings))
-    folds = source_folds(trainer) if by_source else splits.folds(trainer.groups, 5, 0)
-    return cross_validate(trainer, folds, "Cross-validating", calls).decisions
+def task(name, shipped=False, without=()):
+    """A board, and perhaps some of its lineages. The others' answers are not there to learn from."""
+    board, *lineages = name.split()
+    corpus = Corpus.read([record.only(lineages or None) for record in records(board)], complete=True)
+    start = shipped_weights() if shipped else weights(board in SECOND)
+    return Task(corpus, TrainingSet.of(corpus, {"without": without}, start), by_strength(corpus.rows)[0])
 
 
-def recovery(boards, outcomes, only_reserved):
-    """Pooled over boards, with a 95% interval from resampling prompts. The headroom is taken as fixed."""
-    keep = np.concatenate([reserved(scores) | (not only_reserved) for scores in boards])
-    ours, best, oracle = (
-        np.concatenate(parts)[keep] for parts in (outcomes, [b.best for b in boards], [b.oracle for b in boards])
+def with_labels(data, labelled, default):
+    rows = [
+        row if keep else replace(row, whole_labels=[np.nan] * len(row.whole_labels))
+        for row, keep in zip(data.rows, labelled, strict=True)
+    ]
+    labels = np.where(labelled[data.table.question_index], data.labels, np.nan).astype(np.float32)
+    return replace(
+        data,
+        rows=rows,
+        labels=labels,
+        label_kind=data.label_kind if labelled.any() else None,
+        policy=Policy((default,)),
     )
-    gain = compare(ours, best, splits.clusters([row.key for scores in boards for row in scores.rows])[keep])
-    headroom = oracle.sum() - best.sum()
-    return f"{gain.gain / headroom:.1%} [{gain.low / headroom:.0%}, {gain.high / headroom:.0%}]"
+
+
+def picks(selector, data):
+    return [decision.index for decision in selector.decide_groups(selector.scorer(data.table), data.choices)]
+
+
+def no_labels(task):
+    data = with_labels(task.data, np.zeros(len(task.data.rows), dtype=bool), task.best)
+    return task.labels(picks(fit_selector(data, plan=False), data))
+
+
+def few_labels(task):
+    """Each half of the questions is picked by a selector that had the other half, with labels on 100 disagreements."""
+    results = []
+    for seed in range(REPEATS):
+        halves, places = splits.folds(task.corpus.groups, 2, seed), np.zeros(len(task.data.rows), dtype=int)
+        for half in (0, 1):
+            train, test = task.data.take(np.flatnonzero(halves != half)), np.flatnonzero(halves == half)
+            labelled = np.zeros(len(train.rows), dtype=bool)
+            labelled[np.random.default_rng(seed).permutation(np.flatnonzero(train.contested))[:LABELS]] = True
+            places[test] = picks(
+                fit_selector(with_labels(train, labelled, task.best), plan=False), task.data.take(test)
+            )
+        results.append(task.labels(places))
+    return np.mean(results, 0)
+
+
+@cache
+def held_out(task, calls=None):
+    return cross_validate(task.data, task.folds(), "Cross-validating", calls).decisions
+
+
+def all_labels(task):
+    return task.labels([decision.index for decision in held_out(task)])
+
+
+def by_scores(task, score):
+    policy = Policy((task.best,))
+    return task.labels([commit(row.question, Evidence(score(row.question)), policy).index for row in task.corpus.rows])
+
+
+def vote(task):
+    return task.labels([d.index for d in Vote(Policy((task.best,))).decide([row.question for row in task.corpus.rows])])
+
+
+def weighted_vote(task):
+    names = task.corpus.lineages
+    worth = dict(
+        zip(
+            names,
+            np.maximum(dawid_skene(task.data.table, task.data.choices, names) + np.log(WRONG_ANSWERS), 0),
+            strict=True,
+        )
+    )
+    return by_scores(
+        task,
+        lambda q: [
+            sum(worth[r.lineage] for r, b in zip(q.replies, q.outcomes, strict=True) if a == b) for a in q.outcomes
+        ],
+    )
+
+
+def most_similar(task):
+    return by_scores(task, lambda q: [sum(similarity(a, b) for b in q.answers) for a in q.answers])
+
+
+def longest(task):
+    return by_scores(task, lambda q: [len(reply.text) for reply in q.replies])
+
+
+def gain(tasks, method, only_reserved=False):
+    """Pooled over tasks, against each one's best lineage. Also the headroom, and the number of questions."""
+    keep = np.concatenate([task.reserved | (not only_reserved) for task in tasks])
+    ours, best = (np.concatenate([result(task) for task in tasks])[keep] for result in (cache(method), Task.baseline))
+    oracle = np.array([max(row.labels) for task in tasks for row in task.corpus.rows])[keep]
+    prompts = splits.clusters([row.key for task in tasks for row in task.corpus.rows])[keep]
+    return compare(ours, best, prompts), oracle.sum() - best.sum(), keep.sum()
+
+
+def recovery(tasks, method, only_reserved=False, interval=True):
+    """The interval comes from resampling prompts, with the headroom taken as fixed."""
+    lead, headroom, _ = gain(tasks, method, only_reserved)
+    return f"{lead.gain / headroom:.1%}" + interval * f" [{lead.low / headroom:.0%}, {lead.high / headroom:.0%}]"
+
+
+def points(task, method):
+    lead, _, questions = gain([task], method)
+    scale = (100 if task.corpus.label_kind == "correct" else 1) / questions
+    return f"{scale * lead.gain:+.2f} [{scale * lead.low:+.2f}, {scale * lead.high:+.2f}]"
 
 
 def print_row(*cells):
@@ -77,179 +226,104 @@ def print_head(*cells):
     print("|---" * len(cells) + "|")
 
 
-def print_recoveries(name, outcomes, alone=False):
-    cells = []
-    for members in GROUPS.values():
-        boards = [
-            board(source, lineages, True) if alone and lineages else board(source, lineages)
-            for source, lineages in members
-        ]
-        results = [outcomes(scores) for scores in boards]
-        cells += [recovery(boards, results, only_reserved) for only_reserved in (True, False)]
-    print_row(name, *cells)
-
-
-def method(**settings):
-    return lambda scores: solved(scores.rows, held_out(scores, **settings))
-
-
-def recovery_head():
-    print_head("", *(f"{group}, {part}" for group in GROUPS for part in ("reserved", "all")))
-
-
 def targets():
-    recovery_head()
-    print_recoveries("majority vote", lambda scores: scores.vote)
-    print_recoveries("light", method(method="light"))
-    print_recoveries("full", method(method="full"))
-    print_recoveries("full, a pair fitted without the other three", method(method="full"), alone=True)
+    rivals = vote, weighted_vote, most_similar
+    print_head("Labels", "Work", "light", "on the reserved 40%", "vote", "Dawid–Skene", "similarity")
+    groups = {"close pairs": OWN_PAIRS + STRONG_PAIRS, "pools": POOLS}
+    boards = ["reasoning", "science", "facts", "judged-code", "verifiers", "tools", "puzzles", "chat"]
+    every = {"strong pairs": STRONG_PAIRS, "small pairs": OWN_PAIRS, **{f"`{name}`": [name] for name in boards}}
+    for labels, method, work in (("none", no_labels, groups), (LABELS, few_labels, groups), ("all", all_labels, every)):
+        method = cache(method)
+        for name, members in work.items():
+            tasks = [task(member) for member in members]
+            ours = [recovery(tasks, method, only_reserved) for only_reserved in (False, True)]
+            print_row(labels, name, *ours, *(recovery(tasks, rival, interval=False) for rival in rivals))
+    print(f"\nThe longest answer on `chat`: {recovery([task('chat')], longest)}")
 
-    print_head(
-        "board",
-        "questions",
-        "best lineage",
-        "majority",
-        "full",
-        "oracle",
-        "full less the better rival",
-        "the same, reserved",
+    print_head("Labels", "Work", "light, in points", "vote", "Dawid–Skene", "similarity")
+    harmless = ["code", "translation", "translation-mqm"]
+    for labels, method, names in (("none", no_labels, LOPSIDED + OTHER_KINDS), ("all", all_labels, harmless)):
+        for name in names:
+            print_row(
+                labels, name, points(task(name), method), *(points(task(name), rival).split()[0] for rival in rivals)
+            )
+
+    print_head("All labels, with the shipped weights", "light", "on the reserved 40%")
+    for name in ("reasoning", "science", "facts", "judged-code", "puzzles"):
+        print_row(f"`{name}`", *(recovery([task(name, shipped=True)], all_labels, part) for part in (False, True)))
+
+    tasks = [task(name) for name in boards if name != "chat"]
+    errors = [calibration([d.p_correct for d in held_out(each)], all_labels(each)).error for each in tasks]
+    pooled = calibration(
+        [d.p_correct for each in tasks for d in held_out(each)], np.concatenate([*map(all_labels, tasks)])
     )
-    for name, _ in OTHERS:
-        scores = board(name, None)
-        ours, rival, kept = (
-            np.array(method(method="full")(scores)),
-            np.array(max(scores.best, scores.vote, key=sum)),
-            reserved(scores),
-        )
-        counts = (f"{sum(part):,.0f}" for part in (scores.best, scores.vote, ours, scores.oracle))
-        gaps = (
-            f"{interval(compare(ours[rows], rival[rows], scores.prompts[rows]))} of {rows.sum():,}"
-            for rows in (kept | True, kept)
-        )
-        print_row(name, f"{len(ours):,}", *counts, *gaps)
-
-    print_head("source held out", "full less the best lineage", "p")
-    for name in ("reasoning", "science"):
-        gain = board(name, None).against_best(method(method="full", by_source=True)(board(name, None)))
-        print_row(name, interval(gain), p_value(gain))
-
-    boards = [board(*member) for member in (*GROUPS["reasoning"], *GROUPS["science"], *OTHERS)]
-    chances = np.array([decision.p_correct for scores in boards for decision in held_out(scores, method="full")])
-    labels, kept = (
-        np.concatenate([method(method="full")(b) for b in boards]),
-        np.concatenate([reserved(b) for b in boards]),
+    print(
+        f"\nCalibration error: {pooled.error:.3f} pooled;",
+        ", ".join(f"{n} {e:.3f}" for n, e in zip(boards, errors, strict=False)),
     )
-    errors = calibration(chances[kept], labels[kept]).error, calibration(chances, labels).error
-    print("\nCalibration error, five boards pooled: {:.3f} reserved, {:.3f} all".format(*errors))
 
     print_head("--frugal", "share of calls", "gain kept")
-    for name in ("reasoning", "science", "samples"):
-        scores, counter = board(name, None), CallCounter()
-        held_out(scores, calls=counter, method="full")
-        *_, frugal, _, every = counter.result(sum(scores.best)).curve
-        print_row(name, f"{frugal.calls / every.calls:.1%}", f"{frugal.gain_kept:.1%}")
+    for name in ("reasoning", "science"):
+        held_out(task(name), counter := CallCounter())
+        *_, frugal, _, everything = counter.result(task(name).baseline().sum()).curve
+        print_row(f"`{name}`", f"{frugal.calls / everything.calls:.1%}", f"{frugal.gain_kept:.1%}")
 
 
 def ablation():
-    recovery_head()
-    for evidence in ("surface", "wording", "lineage", "agreement", "probe", "loss"):
-        print_recoveries(f"full without {evidence}", method(method="full", without=(evidence,)))
+    groups = {"small pairs": OWN_PAIRS, "reasoning": ["reasoning"], "science": ["science"], "facts": ["facts"]}
+    print_head("All labels, without", *groups)
+    for signals in (
+        (),
+        ("surface", "answer", "options", "working"),
+        ("wording",),
+        ("lineage",),
+        ("agreement", "similarity", "containment"),
+    ):
+        without = ("builtin", *signals)
+        print_row(
+            ", ".join(without),
+            *(recovery([task(name, without=without) for name in names], all_labels) for names in groups.values()),
+        )
 
 
-class RewardModel(Selector):
-    """sentence-transformers' CrossEncoder with its usual loss. It cuts long inputs, as it does by default."""
-
-    def __init__(self, rows, policy):
-        from datasets import Dataset
-        from sentence_transformers import cross_encoder
-
-        super().__init__(policy)
-        examples = [
-            {"question": row.question.text, "answer": answer.content, "label": float(label)}
-            for row in rows
-            if settle(row.question, policy) is None
-            for answer, label in zip(row.question.replies, row.labels, strict=True)
-        ]
-        self.model = cross_encoder.CrossEncoder(ENCODER, num_labels=1, model_kwargs={"attn_implementation": "eager"})
-        with tempfile.TemporaryDirectory() as folder:
-            settings = {
-                "num_train_epochs": 2,
-                "per_device_train_batch_size": 8,
-                "warmup_steps": 0.1,
-                "bf16": True,
-                "use_cpu": True,
-            }
-            arguments = cross_encoder.CrossEncoderTrainingArguments(
-                folder, save_strategy="no", disable_tqdm=True, **settings
+def review():
+    """The threshold is chosen on half of the held-out scores, and tried on the other half."""
+    print_head("--min-accuracy", "Work", "refused", "missed, of 200", "coverage", "of the best threshold's")
+    for name, levels in (("reasoning-many", (0.95, 0.97)), ("science", (0.7, 0.8))):
+        data = task(name).data
+        selector = fit_selector(data, plan=False)
+        trains = splits.halves(data.groups, data.recipe.preset.members, data.recipe.seed)
+        decisions = selector.decide_groups(Scorer(selector.ranker, data.table, ~trains), data.choices)
+        chances, right = np.array([d.p_correct for d in decisions]), task(name).labels([d.index for d in decisions])
+        for level in levels:
+            refused, missed, covered, best = 0, 0, [], []
+            for seed in range(200):
+                first = np.random.default_rng(seed).random(len(right)) < 0.5
+                hindsight = Coverage.of(chances[~first], right[~first])
+                best.append(
+                    max(
+                        (n for n, k in zip(hindsight.accepted, hindsight.right, strict=True) if k >= level * n),
+                        default=0,
+                    )
+                    / (~first).sum()
+                )
+                try:
+                    accepted = chances[~first] >= Coverage.of(chances[first], right[first]).threshold(level)
+                except tiebreak.InputError:
+                    refused, accepted = refused + 1, np.zeros((~first).sum(), dtype=bool)
+                missed += right[~first][accepted].sum() < level * accepted.sum()
+                covered.append(accepted.mean())
+            print_row(
+                level,
+                f"`{name}`",
+                refused,
+                missed,
+                f"{np.mean(covered):.1%}",
+                f"{np.mean(covered) / np.mean(best):.1%}",
             )
-            cross_encoder.CrossEncoderTrainer(self.model, arguments, Dataset.from_list(examples)).train()
-
-    def weigh(self, questions):
-        return [Evidence(self.model.predict([(q.text, a.content) for a in q.replies]).tolist()) for q in questions]
-
-
-def on_the_fixed_split(name, scores, decisions):
-    kept = reserved(scores)
-    outcomes = np.zeros(len(kept))
-    outcomes[kept] = solved([row for row, flag in zip(scores.rows, kept, strict=True) if flag], decisions)
-    differ = [
-        (d.risk, y)
-        for d, y, flag in zip(decisions, outcomes[kept], scores.differ[kept], strict=True)
-        if flag and d.risk is not None
-    ]
-    right = [y for _, y in sorted(differ, key=lambda pair: -pair[0])]
-    risk = f"{np.mean(right[: len(right) // 4]):.0%} and {np.mean(right[len(right) // 4 :]):.0%}" if right else ""
-    print_row(name, recovery([scores], [outcomes], only_reserved=True), risk)
-
-
-def fixed_split(name, alone=True, **settings):
-    scores = board(*PAIRS[0], alone)
-    trainer, kept = Trainer(scores.corpus, Recipe(**settings)), reserved(scores)
-    selector, tested = trainer.fit(np.flatnonzero(~kept), plan=False), np.flatnonzero(kept)
-    on_the_fixed_split(
-        name, scores, selector.decide_seats(trainer.panel_for(selector, tested), [trainer.contests[i] for i in tested])
-    )
-
-
-def split_head():
-    print_head("first pair, fitted on 60%", "recovery on the reserved 40%", "right: the riskiest quarter, and the rest")
-
-
-def critics():
-    scores = board(*PAIRS[0])
-    critic = [method(method="critic")(scores)]
-    print(
-        f"\nCritic, first pair, cross-validated: {recovery([scores], critic, True)} reserved, "
-        f"{recovery([scores], critic, False)} all"
-    )
-    split_head()
-    fixed_split("light", method="light")
-    fixed_split("full", method="full")
-    fixed_split("router", method="router")
-    fixed_split("critic", method="critic")
-    fixed_split("critic, with the other lineages' answers", alone=False, method="critic")
-    fixed_split("critic, frozen backbone alone", method="critic", without=("surface", "wording"))
-    fixed_split("critic --tune whole", method="critic", tune="whole")
-    fixed_split("critic --tune whole, backbone alone", method="critic", tune="whole", without=("surface", "wording"))
-
-
-def reward():
-    split_head()
-    scores = board(*PAIRS[0], True)
-    train, test = (
-        [row for row, flag in zip(scores.rows, reserved(scores), strict=True) if flag == side] for side in (False, True)
-    )
-    on_the_fixed_split(
-        "CrossEncoder reward model", scores, RewardModel(train, scores.policy).decide([row.question for row in test])
-    )
-
-
-def larger():
-    split_head()
-    fixed_split("full --backbone SmolLM2-360M-Instruct", method="full", backbone="HuggingFaceTB/SmolLM2-360M-Instruct")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (targets, ablation, critics, reward, larger)}
+    parts = {part.__name__: part for part in (targets, ablation, review)}
     for part in sys.argv[2:] or parts:
         parts[part]()
