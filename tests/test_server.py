@@ -173,7 +173,8 @@ def test_new_weights_behind_a_running_server_reach_the_selector(serve, monkeypat
     wait_until(lambda: lineages() != before)
 
 
-def test_one_slow_function_call_or_pick_holds_up_no_other(serve):
+@pytest.mark.parametrize("selector_is_quick", [False, True])
+def test_one_slow_function_call_or_large_row_holds_up_no_other(serve, selector_is_quick):
     stuck, go = threading.Semaphore(0), threading.Event()
 
     def stall(text, word):
@@ -183,6 +184,8 @@ def test_one_slow_function_call_or_pick_holds_up_no_other(serve):
         return text
 
     class Slow(Vote):
+        is_quick = selector_is_quick
+
         def weigh(self, questions):
             stall(" ".join(question.text for question in questions), "large")
             return super().weigh(questions)
@@ -195,7 +198,8 @@ def test_one_slow_function_call_or_pick_holds_up_no_other(serve):
 
     with ThreadPoolExecutor(16) as pool:
         try:
-            waiting = [pool.submit(ask, f"{word} #### 1") for word in ("slow", "large") * 8]
+            large = "large" + "." * 70_000 * selector_is_quick
+            waiting = [pool.submit(ask, f"{word} #### 1") for word in ("slow", large) * 8]
             assert all(stuck.acquire(timeout=50) for _ in waiting)
             assert ask("fast #### 1").tiebreak["left_out"] == {}
             assert not any(future.done() for future in waiting)
@@ -226,7 +230,7 @@ def test_concurrent_requests_share_passes_and_the_queue_is_bounded(serve):
     batches, go = [], threading.Event()
 
     class Waiting(Vote):
-        uses_local_model = True
+        uses_local_model, is_quick = True, False
 
         def weigh(self, questions):
             batches.append(len(questions))
@@ -277,6 +281,29 @@ def test_traffic_is_logged_as_records_on_request(serve, tmp_path):
     (record,) = tiebreak.grade([row | {"gold": "2"} for row in lines(tmp_path / "log.jsonl")])
     assert [candidate.correct for candidate in record.candidates] == [False, True]
     assert (tmp_path / "log.jsonl").stat().st_mode & 0o077 == 0
+
+
+def test_change_drift_reviews_and_reasons_are_reported(serve, upstream, caplog):
+    servers = {name: upstream(lambda _: "The answer is 4.") for name in ("ant", "bee", "cat")}
+    lineages = {name: server.url for name, server in servers.items()}
+    (made,) = tiebreak.generate([{"prompt": "?"}], lineages, decoding=tiebreak.Decoding(0.6, max_tokens=77))
+    selector = tiebreak.fit([row | {"generation": made.extra("generation")} for row in make_board(400, seed=1)])
+    servers["bee"].listing[0]["root"] = "/weights/v2"
+    assert serve(lineages, selector, rename={"bee": "bee"}).chat.completions.create(**ASK).tiebreak["why"] is None
+    assert "has changed" not in caplog.text
+
+    client = serve(lineages, selector, explain=True, min_accuracy=0.7)
+    assert "Lineage bee has changed since training" in caplog.text
+    *_, about = (client.chat.completions.create(**ASK).tiebreak for _ in range(30))
+    assert {"temperature": 0.6, "max_tokens": 77}.items() <= servers["ant"].requests[-1].body.items()
+    assert (about["needs_review"], about["why"]) == (True, ["3 of 3 replies give this answer."])
+    assert {
+        "tiebreak_needs_review_total 30.0",
+        'tiebreak_changed_lineage_picks_total{lineage="bee"} 30.0',
+        'tiebreak_drift_share{data="recent",measure="differ"} 0.0',
+        'tiebreak_drifted{measure="differ"} 1.0',
+    } <= set(fetch(client, "/metrics")[1].splitlines())
+    assert (caplog.text.count("has changed"), caplog.text.count("the answers differ on 0%")) == (1, 1)
 
 
 def test_frugal_serving_makes_the_calls_that_generate_does(serve, light_selector):

@@ -10,7 +10,7 @@ from tiebreak import options as shared
 from tiebreak.cli import arguments as a
 
 
-@a.taking(shared.Choosing)
+@a.taking(shared.Picking)
 def serve(
     lineage: a.Models = None,
     selector: a.SavedSelector = None,

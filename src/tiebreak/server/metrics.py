@@ -16,3 +16,9 @@ class Metrics:
         )
         self.calls = Counter("tiebreak_lineage_calls", "Calls to lineages", ["lineage", "outcome"], registry=registry)
         self.picks = Counter("tiebreak_picks", "Picks made", ["lineage", "reason"], registry=registry)
+        self.reviews = Counter("tiebreak_needs_review", "Picks set aside by --min-accuracy", registry=registry)
+        self.changed = Counter(
+            "tiebreak_changed_lineage_picks", "Picks made after a lineage changed", ["lineage"], registry=registry
+        )
+        self.shares = Gauge("tiebreak_drift_share", "Share of picks marked", ["measure", "data"], registry=registry)
+        self.moved = Gauge("tiebreak_drifted", "1 if a share has moved since training", ["measure"], registry=registry)

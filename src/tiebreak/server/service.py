@@ -8,22 +8,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tiebreak.answers.question import Question
-from tiebreak.errors import InputError, first_line
+from tiebreak.errors import InputError
 from tiebreak.jobs.generating import candidate_of
-from tiebreak.models.protocol import Decoding, Failure, Model
+from tiebreak.models.protocol import Decoding, Model
 from tiebreak.models.remote.base import Answer
 from tiebreak.models.remote.dialect import Body
 from tiebreak.models.remote.errors import RequestFailed
 from tiebreak.models.remote.replies import completion_of
-from tiebreak.progress import log
 from tiebreak.records.record import Candidate, Pick, Record
-from tiebreak.selection.selector import Selector, as_pick, failed
+from tiebreak.selection.selector import Selector
 from tiebreak.server.asking import Ask
-from tiebreak.server.batching import Threads, runner
 from tiebreak.server.errors import ApiError, all_failed
 from tiebreak.server.identities import Identities
 from tiebreak.server.metrics import Metrics
+from tiebreak.server.picking import Picker
 from tiebreak.server.traffic import TrafficLog
 from tiebreak.server.upstreams import upstream
 
@@ -44,32 +42,24 @@ class Service:
         timeout: float,
         traffic: TrafficLog | None,
     ) -> None:
-        self.selector, self.timeout, self.traffic = selector, timeout, traffic
+        self.timeout, self.traffic = timeout, traffic
         self.metrics = Metrics()
         self._trained = Decoding.recorded(selector.decoding) if selector.decoding else None
         calls = selector.calls_for(models)
         self._rounds = [[name] for name in selector.plan_for(models)] if frugal else [calls]
         self._upstreams = {name: upstream(model) for name, model in models.items()}
         self._identities = Identities(models)
-        batch = selector.batch_size if selector.uses_local_model else None
-        self._pick = runner(selector.pick, batch)
-        self._has_enough = runner(self._are_enough, batch)
-        self._threads = Threads()
-        selector.warm_up()
+        self._picker = Picker(selector, self._upstreams, timeout, self.metrics)
+        as_started = {"prompt": "", "generation": {"lineages": self._identities.now()}}
+        self._picker.changed_lineages(Record.model_validate(as_started))
 
-    async def select(self, record: Record) -> Pick:
-        try:
-            pick = await asyncio.wait_for(self._pick(record), self.timeout)
-        except Exception as error:
-            log.warning("The selector failed (%s), so the default's reply was given", type(error).__name__)
-            failure = Failure("error", f"the selector failed: {first_line(error)}")
-            pick = await self._threads.run(lambda: self._default(record, failure))
-        self.metrics.picks.labels(pick.lineage if pick.lineage in self._upstreams else "other", pick.reason).inc()
+    async def select(self, record: Record, *, is_lone_survivor: bool = False) -> Pick:
+        pick = await self._picker.pick(record)
+        if is_lone_survivor and pick.reason == "unanimous":
+            detail = "; ".join(filter(None, ["the only reply, as the other lineages were left out", pick.detail]))
+            pick = pick.model_copy(update={"reason": "fallback", "detail": detail})
+        self._picker.count(record, pick)
         return pick
-
-    def _default(self, record: Record, failure: Failure) -> Pick:
-        question = Question.of(record)  # Without the user's key function, which may be what failed.
-        return as_pick(record, question, failed(question, failure, self.selector.policy))
 
     def check(self, request: Body) -> tuple[Ask, Record]:
         if not self._upstreams:
@@ -99,15 +89,17 @@ class Service:
                 asked[name] += 1
             calls += await asyncio.gather(*waiting)
             record = self._filled(record, ask, calls)
-            if number < len(self._rounds) and await self._can_stop(record):
+            if number < len(self._rounds) and await self._picker.can_stop(record):
                 break
         answers = [(call.lineage, call.result[1]) for call in calls if isinstance(call.result, tuple)]
         failures = {call.lineage: call.result for call in calls if isinstance(call.result, RequestFailed)}
         if not answers:
             raise all_failed(failures)
 
-        pick = await self.select(record)
-        about = _about(pick, failures, len(answers)) | {"calls": len(calls), "ignored": ask.ignored}
+        pick = await self.select(record, is_lone_survivor=len(answers) == 1 < len(calls))
+        about = pick.model_dump(exclude={"id", "text", "index", "scores", "tool_calls"})
+        about |= {"calls": len(calls), "ignored": ask.ignored}
+        about["left_out"] = {name: str(error) for name, error in failures.items()}
         about["not_taken"] = {name: answer.left_out for name, answer in answers if answer.left_out}
         if self.traffic:
             self.traffic.add(record.to_dict() | {"pick": about | {"index": pick.index}})
@@ -141,15 +133,6 @@ class Service:
             update["generation_errors"] = errors
         return record.model_copy(update=update)
 
-    def _are_enough(self, records: list[Record]) -> list[bool]:
-        return self.selector.has_enough([self.selector.question(record) for record in records])
-
-    async def _can_stop(self, record: Record) -> bool:
-        try:
-            return bool(record.candidates) and await asyncio.wait_for(self._has_enough(record), self.timeout)
-        except Exception:  # A selector that cannot say will fail again at the pick, where that is counted.
-            return True
-
     async def _call(self, name: str, ask: Ask) -> Call:
         start = time.monotonic()
         result: tuple[Candidate, Answer] | RequestFailed
@@ -166,13 +149,6 @@ class Service:
         outcome = "ok" if isinstance(result, tuple) else "timeout" if result.code == "timeout" else "error"
         self.metrics.calls.labels(name, outcome).inc()
         return Call(name, result)
-
-
-def _about(pick: Pick, failures: Mapping[str, RequestFailed], answers: int) -> Body:
-    about = pick.model_dump(exclude={"id", "text", "index", "scores", "tool_calls"})
-    if failures and answers == 1 and pick.reason == "unanimous":
-        about |= {"reason": "fallback", "detail": "the only reply; the other lineages were left out"}
-    return about | {"left_out": {name: str(error) for name, error in failures.items()}}
 
 
 def _total_usage(usages: list[Any]) -> Body:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from tiebreak.errors import InputError, require_extra
 from tiebreak.models import ModelLike, open_model
-from tiebreak.options import Choosing
+from tiebreak.options import Picking
 from tiebreak.progress import log as logger
 from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.records.io.overwriting import claimed, protect_inputs
@@ -30,7 +30,7 @@ def create_app(
     max_requests: int = 256,
     max_bytes: int = 16 << 20,
     log: PathLike | None = None,
-    **options: Unpack[Choosing],
+    **options: Unpack[Picking],
 ) -> "FastAPI":
     """The ASGI app, with its models loaded. It asks clients for the key in `TIEBREAK_API_KEY`, if that is set."""
     require_extra("serve", *_MODULES)
