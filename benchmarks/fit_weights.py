@@ -52,7 +52,14 @@ SIZES = [1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 8]
 EXAMPLES_A_POOL = 130
 AGREED_SHARE = 0.3
 """Of the questions with one answer, which only teach how sure to be."""
-SETTINGS = {"seed": 0, "num_iterations": 200, "min_data_in_leaf": 400, "num_leaves": 24, "lambda_l2": 100}
+SETTINGS = {
+    "seed": 0,
+    "num_iterations": 130,
+    "learning_rate": 0.1,
+    "min_data_in_leaf": 400,
+    "num_leaves": 24,
+    "lambda_l2": 100,
+}
 TREE_POINTWISE = 1.0
 CLOSE = 0.6
 """The share of pools whose lineages are of like strength."""

@@ -69,7 +69,8 @@ class Defaults(TypedDict, total=False):
         str | None, Flag("LINEAGE", "Kept when evidence is thin. Else the strongest in training, or the row's first.")
     ]
     pass_agreed: Annotated[
-        bool | None, Flag(None, "Whether rows with one final answer skip scoring. They do by default.", "either")
+        bool | None,
+        Flag(None, "Whether rows with one final answer skip scoring. They do by default, except under --by.", "either"),
     ]
 
 

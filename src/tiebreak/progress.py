@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("tiebreak")
 SECONDS_BETWEEN_LINES = 10
+SECONDS_BETWEEN_FRAMES = 0.1
 
 
 @contextmanager
@@ -23,8 +24,17 @@ def progress(task: str, total: int | Callable[[], int | None] | None = None) -> 
         bars = _bars()
         bars.start()
         bar = bars.add_task(task, total=size())
+        drawn = 0.0
+
+        def move(count: int) -> None:
+            nonlocal drawn
+            bars.update(bar, advance=count, total=size())
+            if time.monotonic() - drawn > SECONDS_BETWEEN_FRAMES:
+                drawn = time.monotonic()
+                bars.refresh()
+
         try:
-            yield lambda count: bars.update(bar, advance=count, total=size())
+            yield move
         finally:
             bars.remove_task(bar)
             if not bars.tasks:
@@ -49,4 +59,5 @@ def _bars() -> "Progress":
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    # It draws with no thread of its own, which would make it unsafe to fork.
+    return Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)

@@ -57,6 +57,13 @@ class CallCounter:
             others = [tuple(row for row in group if lineages[row] != name) for group in choices]
             self._lost[name] += float(full.sum() - results(others).sum())
 
+    def update(self, other: "CallCounter") -> None:
+        for name in ("_solved", "_calls", "_price", "_lost", "_orders"):
+            for key, value in getattr(other, name).items():
+                getattr(self, name)[key] += value
+        self._prices |= other._prices
+        self._questions, self._unit = self._questions + other._questions, other._unit
+
     def _count(self, name: str, results: np.ndarray, calls: np.ndarray, prices: np.ndarray) -> None:
         self._solved[name] += float(results.sum())
         self._calls[name] += float(calls.sum())

@@ -1,17 +1,16 @@
 """Each question's pick, from a selector that was fitted, tuned and calibrated without it."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tiebreak.errors import InputError
 from tiebreak.evaluation.cost_curve import CallCounter
 from tiebreak.learning import splits
 from tiebreak.learning.dataset import TrainingSet
 from tiebreak.learning.training import fit_selector
+from tiebreak.parallel import map_in_forks
 from tiebreak.progress import progress
 from tiebreak.ranker.learned import Learned
 from tiebreak.selection.commit import Decision
@@ -31,28 +30,43 @@ def cross_validate(data: TrainingSet, folds: Integers, task: str, calls: CallCou
     if len(numbers) < 2:
         raise InputError("cross-validation needs at least two different questions; add more")
 
-    def fit_without(fold: int) -> Learned:
-        return fit_selector(data.take(np.flatnonzero(folds != fold)), plan=calls is not None)
+    def try_fold(fold: int) -> tuple[Learned, list[Decision], CallCounter]:
+        selector = fit_selector(data.take(np.flatnonzero(folds != fold)), plan=calls is not None)
+        held_out, counter = data.take(np.flatnonzero(folds == fold)), CallCounter()
+        scorer = selector.scorer(held_out.table)
+        counter.add(selector, scorer, held_out)
+        return selector, selector.decide_groups(scorer, held_out.choices), counter
+
+    def try_apart(fold: int) -> tuple[Learned, list[Decision], CallCounter]:
+        """Signals may hold models and connections, and the built-in weights are large, so neither is sent back."""
+        selector, decisions, counter = try_fold(fold)
+        return _lent(selector, [signal.name for signal in selector.signals], None), decisions, counter
 
     decisions: dict[int, Decision] = {}
     assignment = []
-    # Folds share the cores better than the small matrix products inside one do. A neural fit takes them all.
-    is_neural = data.recipe.tune != "frozen"
-    pool = ThreadPoolExecutor(min(len(numbers), os.cpu_count() or 1))
-    with progress(task, len(numbers)) as advance, threadpool_limits(1, "blas"):
-        try:
-            for fold, selector in zip(numbers, (map if is_neural else pool.map)(fit_without, numbers), strict=True):
-                indices = np.flatnonzero(folds == fold)
-                held_out = data.take(indices)
-                scorer = selector.scorer(held_out.table)
-                decisions.update(zip(indices.tolist(), selector.decide_groups(scorer, held_out.choices), strict=True))
-                assignment.append((selector, indices.tolist()))
-                if calls:
-                    calls.add(selector, scorer, held_out)
-                advance(1)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    # Folds share the cores better than the small matrix products inside one do. Training a network takes them all.
+    is_apart = data.recipe.tune == "frozen"
+    signals, weights = {signal.name: signal for signal in data.signals}, data.shipped and data.shipped.weights
+    with progress(task, len(numbers)) as advance:
+        results = map_in_forks(try_apart, numbers) if is_apart else map(try_fold, numbers)
+        for fold, (selector, decided, counter) in zip(numbers, results, strict=True):
+            if is_apart:
+                selector = _lent(selector, [signals[str(name)] for name in selector.signals], weights).changed(
+                    cache=data.cache, extractor=data.rows[0].extractor
+                )
+            indices = np.flatnonzero(folds == fold).tolist()
+            decisions.update(zip(indices, decided, strict=True))
+            assignment.append((selector, indices))
+            if calls:
+                calls.update(counter)
+            advance(1)
     return CrossValidation([decisions[index] for index in range(len(folds))], assignment)
+
+
+def _lent(selector: Learned, signals: list[Any], weights: Any) -> Learned:
+    prior = selector.ranker.prior
+    ranker = replace(selector.ranker, prior=replace(prior, weights=weights) if prior else None)
+    return selector.changed(signals=tuple(signals), ranker=ranker, extractor=None)
 
 
 def source_folds(data: TrainingSet) -> Integers | None:

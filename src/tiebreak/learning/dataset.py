@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from tiebreak.answers.question import Question
 from tiebreak.errors import InputError, ModelError
 from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus, LabelKind, Row, by_strength
 from tiebreak.models.cache import Cache
+from tiebreak.parallel import map_in_forks
 from tiebreak.progress import progress
 from tiebreak.ranker.builtin import Shipped, shipped_weights
+from tiebreak.ranker.prior import BuiltIn
 from tiebreak.ranker.recipe import Recipe
 from tiebreak.selection.commit import Policy, settle
 from tiebreak.selection.configuring import policy_for
@@ -21,7 +24,9 @@ from tiebreak.signals.asking import announce_calls
 from tiebreak.signals.critic import Critic
 from tiebreak.signals.registry import check_scores, named_signals, score_names
 from tiebreak.signals.signal import Signal
-from tiebreak.signals.table import FeatureTable, Flags, Floats, Group, Integers
+from tiebreak.signals.table import Columns, FeatureTable, Flags, Floats, Group, Integers
+
+QUESTIONS_A_TASK = 128
 
 
 @dataclass(frozen=True)
@@ -58,11 +63,17 @@ class TrainingSet:
             *([backbone] if backbone else []),
         )
         cache = Cache(options.get("cache"))
-        table = _features(rows, signals, replace(policy, strength=by_strength(rows, options.get("default"))), cache)
         shipped = (shipped or shipped_weights()) if recipe.preset.compares and "builtin" not in recipe.without else None
+        table = _features(
+            rows,
+            signals,
+            replace(policy, strength=by_strength(rows, options.get("default"))),
+            cache,
+            shipped.weights if shipped else None,
+        )
         return cls(
             rows,
-            shipped.weights.read(table) if shipped else table,
+            table,
             scaled_labels(rows, corpus.label_kind),
             corpus.label_kind,
             _groups(corpus, recipe),
@@ -122,11 +133,13 @@ def _groups(corpus: Corpus, recipe: Recipe) -> Integers:
     return groups
 
 
-def _features(rows: Sequence[Row], signals: Sequence[Signal], policy: Policy, cache: Cache) -> FeatureTable:
-    table = FeatureTable([row.whole for row in rows])
-    defaults = {index: policy.default(question) for index, question in enumerate(table.questions)}
-    with progress("Reading answers", len(rows)) as advance:
-        table = table.with_signals([signal for signal in signals if signal.cost == "free"], cache, defaults, advance)
+def _features(
+    rows: Sequence[Row], signals: Sequence[Signal], policy: Policy, cache: Cache, weights: BuiltIn | None
+) -> FeatureTable:
+    questions = [row.whole for row in rows]
+    defaults = {index: policy.default(question) for index, question in enumerate(questions)}
+    table = _plain_features(questions, [s for s in signals if s.cost == "free" and s.origin is None], cache, weights)
+    table = table.with_signals([s for s in signals if s.cost == "free" and s.origin is not None], cache, defaults)
     # A critic has yet to be trained.
     for signal in (signal for signal in signals if signal.cost != "free" and not isinstance(signal, Critic)):
         wanted = {index: first for index, first in defaults.items() if settle(table.questions[index], policy) is None}
@@ -137,6 +150,26 @@ def _features(rows: Sequence[Row], signals: Sequence[Signal], policy: Policy, ca
     for signal in (signal for signal in signals if signal.cost == "free"):
         _check_it_worked(table, signal, len(rows))
     return table
+
+
+def _plain_features(
+    questions: Sequence[Question], signals: Sequence[Signal], cache: Cache, weights: BuiltIn | None
+) -> FeatureTable:
+    """The package's own free signals, on every core."""
+
+    def compute(start: int) -> Mapping[str, Columns]:
+        part = FeatureTable(questions[start : start + QUESTIONS_A_TASK])
+        part = part.with_signals(signals, cache, dict.fromkeys(range(len(part.questions)), 0))
+        return (weights.read(part) if weights else part).signals
+
+    parts = []
+    with progress("Reading answers", len(questions)) as advance:
+        for question in questions:
+            question.outcomes  # noqa: B018 - read here, since every later step needs them too
+        for part in map_in_forks(compute, range(0, len(questions), QUESTIONS_A_TASK)):
+            parts.append(part)
+            advance(QUESTIONS_A_TASK)
+    return FeatureTable.joined(questions, parts, QUESTIONS_A_TASK)
 
 
 def _check_it_worked(table: FeatureTable, signal: Signal, asked: int) -> None:

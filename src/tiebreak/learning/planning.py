@@ -19,7 +19,7 @@ KEEP = 0.95
 """The share of the full selector's expected gain that the stopping rule keeps."""
 LONGEST_PLAN = 16
 SMALLEST_LEAF = 60
-ENOUGH_QUESTIONS = 800
+ENOUGH_QUESTIONS = 500
 BENEFIT_TREES = {"num_iterations": 50, "num_leaves": 8, "min_data_in_leaf": SMALLEST_LEAF}
 
 

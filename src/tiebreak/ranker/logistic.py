@@ -8,7 +8,7 @@ import numpy as np
 from tiebreak.ranker.targets import Targets
 from tiebreak.signals.table import Flags, Floats
 
-STEPS = 25
+STEPS = 18
 MEMORY = 6
 
 

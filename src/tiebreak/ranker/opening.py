@@ -31,7 +31,8 @@ def open_selector(selector: SelectorLike | None = None, **options: Unpack[Pickin
         from tiebreak.models.cache import Cache
         from tiebreak.selection.highest import Highest
 
-        alone = Highest(Policy(margin=signals[0].margin), signals=tuple(signals), cache=Cache(given.get("cache")))
+        policy = Policy(margin=signals[0].margin, pass_agreed=signals[0].pass_agreed)
+        alone = Highest(policy, signals=tuple(signals), cache=Cache(given.get("cache")))
         return configured(alone, given)
     if "margin" in given:
         raise InputError("--margin belongs to a judge or a signal; add --judge MODEL, or drop it")

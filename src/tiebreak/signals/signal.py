@@ -38,6 +38,8 @@ class Signal(ABC):
     """Its first column is meant to be higher for better answers, so it can be used with no labels."""
     margin: float = 0.0
     """Used alone, how far a challenger's score must exceed the default's."""
+    pass_agreed: bool = True
+    """Used alone, it is not asked about a question whose candidates all give one final answer."""
     is_coarse: bool = False
     """Its scores often tie. Used alone, one of the challengers that tie above the default is then taken."""
     default_first: bool = False

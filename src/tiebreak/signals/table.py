@@ -88,6 +88,22 @@ class FeatureTable:
         whole, question = self.groups[index], self.questions[index]
         return question if group == whole else question.among(tuple(row - whole[0] for row in group))
 
+    @classmethod
+    def joined(cls, questions: Sequence[Question], parts: Sequence[Mapping[str, Columns]], size: int) -> "FeatureTable":
+        """From the signals of consecutive runs of `size` questions."""
+
+        def join(name: str) -> Columns:
+            first, each = parts[0][name], [part[name] for part in parts]
+            values = [columns.values for columns in each]
+            failures = {
+                n * size + i: failure for n, columns in enumerate(each) for i, failure in columns.failures.items()
+            }
+            remarks = {n * size + i: said for n, columns in enumerate(each) for i, said in columns.remarks.items()}
+            stacked = sparse.vstack(values, format="csr") if first.level == "terms" else np.concatenate(values)
+            return Columns(first.names, first.level, stacked, failures, remarks)
+
+        return cls(questions, {name: join(name) for name in parts[0]})
+
     def names(self, signal: str) -> list[str]:
         return [f"{signal}.{column}" for column in self.signals[signal].names]
 
