@@ -248,12 +248,12 @@ def test_without_labels_it_reports_what_can_be_known(tmp_path):
     answers = np.array([[c["text"].split()[-1] for c in row["candidates"]] for row in rows])
     bare = rated(rows, lambda *_: None)
     found = tiebreak.evaluate([row | {"gold": None} for row in bare])
-    assert found.verdict == "unlabelled"
+    assert (found.verdict, found.order) == ("unlabelled", ["strong", "middling", "weak"])
     assert found.differ["weak"]["strong"] == (answers[:, 0] != answers[:, 2]).mean()
     assert found.answers_differ == sum(len(set(row)) > 1 for row in answers)
     assert str(found).endswith("Next: tiebreak label FILE")
     tiebreak.write_report(found, tmp_path / "report.html")
-    assert f"1. {found.order[0]}" in (tmp_path / "report.html").read_text()
+    assert "1. strong" in (tmp_path / "report.html").read_text()
     assert tiebreak.evaluate(bare).next_command.startswith("tiebreak grade")
 
 
@@ -362,6 +362,25 @@ def test_a_fitted_judge_shows_what_its_calls_gain(upstream, tmp_path):
     assert re.search(rf"\nalways +{always.questions} .* \+{always.solved - never.solved:.0f}\n", str(result))
     tiebreak.write_report(result, tmp_path / "report.html")
     assert "judge asked" in (tmp_path / "report.html").read_text()
+
+
+def test_a_saved_selector_is_tested_as_select_would_use_it():
+    def made(rows, fingerprint):
+        return [row | {"generation": {"lineages": {"ant": {"fingerprint": fingerprint}}}} for row in rows]
+
+    selector, rows = tiebreak.fit(made(make_board(400), "old"), min_accuracy=0.8), make_board(100, seed=3)
+    rows = made(rows[:70], "old") + made(rows[70:], "new")
+    for row in rows:
+        row["candidates"][1]["lineage"] = "wasp"
+    result = tiebreak.evaluate(rows, selector=selector, rename={"wasp": "bee"})
+    picks = list(tiebreak.select(rows, selector, rename={"wasp": "bee"}))
+    right = np.array([row["candidates"][pick.index]["correct"] for row, pick in zip(rows, picks, strict=True)])
+    accepted = np.array([not pick.needs_review for pick in picks])
+    assert result.method("selector").solved == right.sum()
+    assert (result.accepted.share, result.accepted.accuracy) == (accepted.mean(), right[accepted].mean())
+    assert "--min-accuracy 0.8 accepts" in str(result)
+    assert any(note.startswith("On 30 questions ant is not the model") for note in result.notes)
+    assert "--rename wasp=bee" in result.next_command
 
 
 def test_by_is_checked_and_repeated():

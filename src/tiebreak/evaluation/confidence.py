@@ -6,7 +6,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tiebreak.evaluation.results import Coverage, Departure, Risk
+from tiebreak.evaluation.results import Accepted, Coverage, Departure, Risk
 from tiebreak.learning.corpus import Row
 from tiebreak.selection.commit import Decision
 
@@ -20,6 +20,15 @@ def coverage(chances: ArrayLike, labels: ArrayLike, weights: np.ndarray) -> list
     right = np.cumsum(np.bincount(numbers, weights * np.asarray(labels)))
     stops = np.unique(np.searchsorted(kept / kept[-1], np.arange(1, STEPS + 1) / STEPS))
     return [Coverage(threshold=-negated[n], share=kept[n] / kept[-1], accuracy=right[n] / kept[n]) for n in stops]
+
+
+def accepted(decisions: Sequence[Decision], labels: ArrayLike, weights: np.ndarray) -> Accepted | None:
+    if all(decision.needs_review is None for decision in decisions):
+        return None
+    kept = weights * [not decision.needs_review for decision in decisions]
+    return Accepted(
+        share=kept.sum() / weights.sum(), accuracy=kept @ np.asarray(labels) / kept.sum() if kept.any() else None
+    )
 
 
 def departures(

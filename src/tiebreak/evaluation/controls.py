@@ -1,6 +1,6 @@
 """Controls: does the gain depend on reading the question, and would one model with the same budget do as well?"""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -11,13 +11,24 @@ from tiebreak.evaluation.baselines import decide_all, solved
 from tiebreak.evaluation.results import Causality, Cost, SameBudget, Spending
 from tiebreak.evaluation.scoring import Scoreboard
 from tiebreak.learning.corpus import is_stand_in
-from tiebreak.records.record import Candidate
+from tiebreak.ranker.learned import Learned
+from tiebreak.records.record import Candidate, Record
 from tiebreak.selection.commit import Decision
 from tiebreak.selection.selector import Selector
 from tiebreak.selection.vote import Vote
 
 Assignment = Sequence[tuple[Selector, Sequence[int]]]
 """Each selector, with the rows that it may be tested on."""
+
+
+def as_deployed(selector: Selector, records: Sequence[Record]) -> Assignment:
+    """As in `select`, a fitted selector sets its records aside on rows where a lineage's weights have changed."""
+    if not isinstance(selector, Learned):
+        return [(selector, range(len(records)))]
+    rows = defaultdict(list)
+    for index, record in enumerate(records):
+        rows[selector.changed_lineages(record)].append(index)
+    return [(selector.after_change(lineages), indices) for lineages, indices in rows.items()]
 
 
 def decide_assigned(assignment: Assignment, questions: Sequence[Question], task: str) -> list[Decision]:

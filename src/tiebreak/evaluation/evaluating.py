@@ -1,6 +1,7 @@
 """`evaluate`: is choosing worth it?"""
 
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
@@ -16,7 +17,7 @@ from tiebreak.evaluation.scoring import Scoreboard
 from tiebreak.evaluation.statistics import Comparison
 from tiebreak.evaluation.survey import Survey, survey
 from tiebreak.evaluation.trials import fit_without_labels, try_method, try_selector
-from tiebreak.learning.corpus import Corpus
+from tiebreak.learning.corpus import Corpus, Row
 from tiebreak.learning.dataset import TrainingSet
 from tiebreak.models import ModelLike
 from tiebreak.options import Choosing, Evaluating, Reading, Training, among, checked
@@ -80,6 +81,8 @@ def _given_selector(selector: SelectorLike | None, options: Mapping[str, Any]) -
         return open_selector(selector, **among(Choosing, options))
     if "margin" in options:
         raise InputError("--margin belongs to a judge or a signal that chooses alone; drop it")
+    if "rename" in options:
+        raise InputError("--rename needs a selector that `tiebreak fit` saved; add --selector DIR")
     return None
 
 
@@ -110,10 +113,13 @@ def _evaluation(corpus: Corpus, given: Selector | None, options: Mapping[str, An
 
     rivals = _rivals(board, options)
     selectors = {index: selector for selector, indices in trial.assignment for index in indices}
-    defaults = [selectors[index].policy.default(question) for index, question in enumerate(board.questions)]
+    defaults = [_default(selectors[index], row) for index, row in enumerate(board.rows)]
     result = board.evaluation(trial.tested, trial.decisions, defaults, rivals)
     result.cost = controls.cost(board, spending, controls.decide_one_of_each(trial.assignment, board.questions), prices)
     result.calls = calls.result(sum(board.best))
+    if isinstance(given, Learned):
+        changed = Counter(name for row in board.rows for name in given.changed_lineages(row.record))
+        result.remarks += [Remark(kind="changed", names=[name], count=count) for name, count in changed.items()]
     if trial.data:
         by_source = result.method("selector").against_best if trial.tested.by_source else None
         result.held_out_sources = by_source or _held_out_sources(board, trial.data)
@@ -127,6 +133,11 @@ def _evaluation(corpus: Corpus, given: Selector | None, options: Mapping[str, An
         shuffled = controls.decide_assigned(trial.assignment, questions, "Causality")
         result.causality = controls.causality(board, trial.decisions, shuffled)
     return result
+
+
+def _default(selector: Selector, row: Row) -> int:
+    ranks = [selector.policy.rank(selector.known_name(name)) for name in row.lineages]
+    return ranks.index(min(ranks))
 
 
 def _rivals(board: Scoreboard, options: Mapping[str, Any]) -> dict[str, list[Decision]]:

@@ -70,6 +70,8 @@ def _texts(flag: Flag, value: Any) -> list[str]:
             return [",".join(value)]
         case "prices":
             return [f"{lineage}={price:.12g}" for lineage, price in value.items()]
+        case "pairs":
+            return [f"{new}={old}" for new, old in value.items()]
         case "file":
             return [value.path if isinstance(value, FileText) else str(flag.metavar)]
         case "cache" if isinstance(value, bool):

@@ -56,6 +56,13 @@ class Coverage(BaseModel):
     accuracy: float
 
 
+class Accepted(BaseModel):
+    """The picks that `--min-accuracy` did not set aside for review."""
+
+    share: float
+    accuracy: float | None
+
+
 class Slice(BaseModel):
     """One domain or source, with each method's accuracy there."""
 
@@ -123,6 +130,7 @@ class Tested(BaseModel):
     folds: int = 0
     """For a method, which is fitted once in each."""
     by_source: bool = False
+    min_accuracy: float | None = None
 
 
 class Remark(BaseModel):
@@ -136,6 +144,7 @@ class Remark(BaseModel):
         "failed_picks",
         "model_labelled",
         "skipped",
+        "changed",
         "plain_folds",
     ]
     names: list[str] = []
@@ -225,6 +234,7 @@ class Evaluation(BaseModel):
     departures: list[Departure]
     calibration: Calibration | None
     coverage: list[Coverage]
+    accepted: Accepted | None
     risk: Risk | None
     held_out_sources: Comparison | None = None
     causality: Causality | None = None

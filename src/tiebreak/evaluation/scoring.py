@@ -124,6 +124,7 @@ class Scoreboard:
             departures=confidence.departures(rows, decisions, defaults, weights @ self.best),
             calibration=calibration(chances, outcomes, weights) if is_calibrated else None,
             coverage=confidence.coverage(chances, outcomes, weights) if has_chances else [],
+            accepted=confidence.accepted(decisions, outcomes, weights),
             risk=confidence.risk(rows, decisions),
             notes=list(self.corpus.notes),
             remarks=remarks_on(self.corpus) + failed_picks({"the selector": decisions, **rivals}),

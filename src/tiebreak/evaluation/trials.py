@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tiebreak.evaluation.controls import Assignment, decide_assigned
+from tiebreak.evaluation.controls import Assignment, as_deployed, decide_assigned
 from tiebreak.evaluation.cost_curve import CallCounter
 from tiebreak.evaluation.crossvalidation import cross_validate
 from tiebreak.evaluation.results import Tested
@@ -38,7 +38,7 @@ class Trial:
 def try_selector(corpus: Corpus, selector: Selector, options: Mapping[str, Any]) -> Trial:
     questions = [row.question for row in corpus.rows]
     announce(selector, questions)
-    assignment: Assignment = [(selector, range(len(corpus.rows)))]
+    assignment = as_deployed(selector, [row.record for row in corpus.rows])
     if not selector.policy.strength:
         # Even the choice of a default is tuning, so each row gets the one that the other folds suggest.
         selector.warm_up()
@@ -49,7 +49,7 @@ def try_selector(corpus: Corpus, selector: Selector, options: Mapping[str, Any])
             parts.append((part, np.flatnonzero(folds == fold).tolist()))
         assignment = parts
     if isinstance(selector, Learned):
-        tested = Tested(kind="saved", name=selector.recipe.method)
+        tested = Tested(kind="saved", name=selector.recipe.method, min_accuracy=selector.min_accuracy)
     elif isinstance(selector, Highest):
         tested = Tested(kind="signal", name=selector.signals[0].name)
     else:
@@ -66,7 +66,13 @@ def try_method(corpus: Corpus, options: Mapping[str, Any], task: str, calls: Cal
     data = TrainingSet.of(corpus, options)
     recipe = data.recipe
     result = cross_validate(data, splits.folds(data.groups, FOLDS, recipe.seed), task, calls)
-    tested = Tested(kind="method", name=recipe.method, folds=len(result.assignment), by_source=recipe.by_source)
+    tested = Tested(
+        kind="method",
+        name=recipe.method,
+        folds=len(result.assignment),
+        by_source=recipe.by_source,
+        min_accuracy=data.min_accuracy,
+    )
     return Trial(tested, result.decisions, result.assignment, usage_of(data.signals), data)
 
 

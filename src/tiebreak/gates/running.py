@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from tiebreak.answers.question import Question
 from tiebreak.errors import InputError, ModelError
 from tiebreak.evaluation import controls
-from tiebreak.evaluation.baselines import decide_all, solved
+from tiebreak.evaluation.baselines import solved
 from tiebreak.evaluation.results import Finding, Spending, Tested
 from tiebreak.evaluation.scoring import Scoreboard
 from tiebreak.gates.conditions import Measurer
@@ -102,29 +102,29 @@ def _next_stage(space: Workspace, ledger: Ledger) -> Stage:
     return space.protocol.stages[states.count("passed")]
 
 
-def _decide(selector: Selector, questions: list[Question], task: str) -> list[Decision]:
+def _decide(selector: Selector, records: list[Record], questions: list[Question], task: str) -> list[Decision]:
     announce(selector, questions)
-    return decide_all(selector, questions, task)
+    return controls.decide_assigned(controls.as_deployed(selector, records), questions, task)
 
 
 def _pick(space: Workspace, ledger: Ledger, stage: Stage, records: list[Record]) -> Picks:
     questions = [Question.of(record) for record in records]
     selector = space.selector(stage.selector, ledger)
     start = time.monotonic()
-    decisions = _decide(selector, questions, "Selecting")
+    decisions = _decide(selector, records, questions, "Selecting")
     spending = Spending(calls=selector.usage.calls, tokens=selector.usage.tokens, seconds=time.monotonic() - start)
-    rivals = {name: _decide(space.selector(name, ledger), questions, name) for name in stage.rivals}
+    rivals = {name: _decide(space.selector(name, ledger), records, questions, name) for name in stage.rivals}
     scrambled = None
     if stage.causality:
         prompts = group_duplicates(records)
-        scrambled = _decide(selector, controls.shuffled(questions, prompts, space.protocol.seed), "Causality")
+        scrambled = _decide(selector, records, controls.shuffled(questions, prompts, space.protocol.seed), "Causality")
     # A server that is down should not spend the stage, unless the protocol has said how many failures it accepts.
     errors = [d for part in (decisions, scrambled or [], *rivals.values()) for d in part if d.reason == "error"]
     if errors and not any(condition.measure == "errors" for condition in stage.conditions):
         raise ModelError(
             f"{len(errors):,} picks failed ({errors[0].detail}); the labels are still sealed, so run again"
         )
-    one_of_each = controls.decide_one_of_each([(selector, range(len(questions)))], questions)
+    one_of_each = controls.decide_one_of_each(controls.as_deployed(selector, records), questions)
     ids = [record.id for record in records]
     return Picks(
         ids=ids, selector=decisions, rivals=rivals, shuffled=scrambled, one_of_each=one_of_each, spending=spending

@@ -75,6 +75,11 @@ def _worded(remark: Remark) -> str:
             return f"On {count} questions {names} failed and kept the default, such as: {remark.detail}"
         case "model_labelled":
             return f"{count} of the {out_of} answers are model-labelled, by {names}; the figures share its mistakes."
+        case "changed":
+            return (
+                f"On {count} questions {names} is not the model that the selector was fitted on, so no lineage's "
+                "record counts there. Fit it again."
+            )
         case "skipped":
             return f"{count} drawn questions were skipped in labelling, and are taken to be like the labelled ones."
         case "plain_folds":
@@ -171,6 +176,10 @@ def _confidence(result: Evaluation, units: Units) -> Iterator[str]:
             for point in nearest
         )
         yield f"Keeping only the surest picks, {units.measure} is {', '.join(points)}."
+    if accepted := result.accepted:
+        promise = f" {result.tested.min_accuracy:g}" if result.tested.min_accuracy else ""
+        reached = "" if accepted.accuracy is None else f", whose {units.measure} is {units.level(accepted.accuracy)}"
+        yield f"--min-accuracy{promise} accepts {percent(accepted.share, 0)} of picks{reached}. The rest need review."
     if risk := result.risk:
         yield (
             f"Risk is the selector's doubt about its own lead. Where labels differ, {units.measure} is "
