@@ -83,7 +83,7 @@ class Reply:
     def answer(self) -> Answer:
         return self.reader.read(self)
 
-    @property
+    @cached_property
     def is_complete(self) -> bool:
         """It is not cut off, empty, a refusal or an error."""
         return not self.cut_off and self.answer.key is not None

@@ -9,7 +9,7 @@ from tiebreak import options as shared
 from tiebreak.cli import arguments as a
 
 
-@a.taking(shared.Choosing)
+@a.taking(shared.Picking)
 def select(
     files: a.Files,
     output: a.Output = None,
