@@ -177,3 +177,8 @@ def test_a_gate_freezes_and_runs_them(upstream, tmp_path):
     """)
     tiebreak.gate.freeze(tmp_path / "protocol.toml")
     assert tiebreak.gate.run(tmp_path / "protocol.toml").passed
+
+
+def test_the_highest_is_taken_even_when_the_answers_agree():
+    row = row_of({"text": "#### 1", "scores": {"rm": 0}}, {"text": "It is so. #### 1", "scores": {"rm": 1}})
+    assert (pick(row, by="rm").lineage, pick(row, by="rm", pass_agreed=True).reason) == ("b", "agreed")
