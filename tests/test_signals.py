@@ -268,6 +268,15 @@ def test_every_free_signal_keeps_the_rules(name):
     tiebreak.check_signal(signal, list(ROWS.values()))
 
 
+def test_a_row_of_many_replies_is_scored_alike_in_any_order(light_selector):
+    texts = [f"Step {n} gives {n % 7}. The answer is {n % 3 and n % 5}." for n in range(80)]
+    one, other = tiebreak.select(
+        [row_of(*texts) | {"candidates": part} for part in (texts, texts[::-1])], light_selector, explain=True
+    )
+    assert one.scores == pytest.approx(other.scores[::-1], abs=1e-3)
+    assert (one.answer, len(one.why)) == ("0", 3)
+
+
 ODD = st.sampled_from(
     [*(c["text"] for row in ROWS.values() for c in row["candidates"]), "1e999", "9" * 400, "²", "{}", "\\boxed{"]
 )

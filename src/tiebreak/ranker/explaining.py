@@ -10,8 +10,9 @@ import numpy as np
 
 from tiebreak.ranker.prior import UNSEEN, with_quality
 from tiebreak.ranker.ranker import Ranker, Scorer
+from tiebreak.selection.commit import Decision
 from tiebreak.signals.signal import Signal
-from tiebreak.signals.table import FeatureTable
+from tiebreak.signals.table import FeatureTable, Group
 
 MOST_REASONS = 3
 SMALLEST = 0.05
@@ -20,8 +21,16 @@ MOST_CANDIDATES = 32
 _LINEAGE, _VOTES = "its lineage's record", "other replies that give the same answer"
 
 
-def reasons(ranker: Ranker, signals: Sequence[Signal], table: FeatureTable, picked: int) -> list[str]:
-    """`table` holds one question, on which answers differ."""
+def reasons(
+    ranker: Ranker, signals: Sequence[Signal], whole: FeatureTable, group: Group, decision: Decision
+) -> list[str]:
+    """`decision` holds the ranker's score for each candidate of the group."""
+    best = sorted(range(len(group)), key=lambda place: (place != decision.index, -(decision.scores[place] or 0)))
+    rival = next(
+        (i for i in best if whole.answer_index[group[i]] != whole.answer_index[group[decision.index]]), best[1]
+    )
+    shown = sorted({rival, *best[:MOST_CANDIDATES]})
+    table, picked, rival = whole.alone(tuple(group[i] for i in shown)), shown.index(decision.index), shown.index(rival)
     pieces = _pieces(signals, table)
     copies = _levelled(table.take(np.zeros(len(pieces) + 1, dtype=np.int64)), pieces)
     if prior := ranker.prior:
@@ -33,13 +42,8 @@ def reasons(ranker: Ranker, signals: Sequence[Signal], table: FeatureTable, pick
         index[copy] = np.arange(size) if meaning == _VOTES else index[copy]
     vars(copies).update(lineages=lineages.ravel(), answer_index=index.ravel())
 
-    whole = np.array(Scorer(ranker, table).score(table.groups, np.ones(1, dtype=bool))[0].logits)
-    rivals = np.flatnonzero(answers != answers[picked] if np.ptp(answers) else np.arange(size) != picked)
-    rival = int(rivals[whole[rivals].argmax()])
-    shown = sorted({picked, rival, *np.argsort(-whole)[:MOST_CANDIDATES].tolist()})
-    groups = [tuple(group[place] for place in shown) for group in copies.groups]
-    logits = np.array([each.logits for each in Scorer(ranker, copies).score(groups, np.ones(len(groups), dtype=bool))])
-    leads = logits[:, shown.index(picked)] - logits[:, shown.index(rival)]
+    scored = Scorer(ranker, copies).score(copies.groups, np.ones(len(pieces) + 1, dtype=bool))
+    leads = np.array([each.logits[picked] - each.logits[rival] for each in scored])
     effects = sorted(zip((leads[0] - leads[1:]).tolist(), pieces, strict=True), key=lambda pair: -abs(pair[0]))
     other = table.lineages[rival]
     return [

@@ -21,7 +21,7 @@ from tiebreak.selection.commit import Decision
 from tiebreak.selection.drift import UNLIKE, WINDOW, DriftMonitor
 from tiebreak.signals.scores import with_scores
 from tiebreak.signals.signal import Signal
-from tiebreak.signals.table import Group
+from tiebreak.signals.table import FeatureTable, Group
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -152,6 +152,8 @@ class Learned(Ranking):
         return [picks[place] for place in range(len(records))]
 
     def decide_groups(self, scorer: Scorer, groups: Sequence[Group]) -> list[Decision]:
+        if self.explains or self.review_below is not None:  # These score again, and must not pay again.
+            scorer = self.completed(scorer, groups, self._contested([scorer.table.question_of(g) for g in groups]))[0]
         decisions, table = super().decide_groups(scorer, groups), scorer.table
         if self.kinds:
             is_known = self.kinds.knows(table)[table.question_index[[group[0] for group in groups]]]
@@ -159,26 +161,25 @@ class Learned(Ranking):
                 d if known else replace(d, remarks=(*d.remarks, UNLIKE))
                 for d, known in zip(decisions, is_known, strict=True)
             ]
-        if self.review_below is None:
-            return decisions
+        if self.explains:  # Only a pick that the ranker made has a risk.
+            decisions = [
+                d if d.risk is None else replace(d, why=tuple(reasons(self.ranker, self.signals, table, group, d)))
+                for d, group in zip(decisions, groups, strict=True)
+            ]
+        return decisions if self.review_below is None else self._reviewed(table, groups, decisions, self.review_below)
+
+    def _reviewed(
+        self, table: FeatureTable, groups: Sequence[Group], decisions: list[Decision], threshold: float
+    ) -> list[Decision]:
         half = Scorer(self.ranker, table, reviewing_half(table.questions, self.ranker.linear.members))
         reviewed = []
         for group, decision, review in zip(groups, decisions, super().decide_groups(half, groups), strict=True):
             agrees = table.answer_index[group[decision.index]] == table.answer_index[group[review.index]]
             # The promise was made on rows with every lineage and score.
             is_whole = not self._lineage_remarks(table.question_of(group)) and not review.remarks
-            is_safe = agrees and is_whole and (review.p_correct or 0) >= self.review_below
+            is_safe = agrees and is_whole and (review.p_correct or 0) >= threshold
             reviewed.append(replace(decision, needs_review=not is_safe or decision.reason in ("error", "too_long")))
         return reviewed
-
-    def why(self, question: Question, decision: Decision) -> list[str]:
-        plain = super().why(question, decision)
-        if self.rule != "learned" or decision.risk is None:
-            return plain
-        (table,) = self._tables(self.as_read([question]))
-        table = self._score(self.scorer(table), table.groups, np.ones(1, dtype=bool))[0].table
-        found = reasons(self.ranker, self.signals, table, decision.index)
-        return [*plain[: decision.reason == "fallback"], *found] or plain
 
     def calls_for(self, lineages: Collection[str]) -> list[str]:
         known = self.provenance.lineages

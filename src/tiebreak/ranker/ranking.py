@@ -93,20 +93,22 @@ class Ranking(SignalSelector):
             return contested
         return contested & np.array([scored.lead < self.ranker.ask_below for scored in scorer.score(groups)])
 
-    def _score(self, scorer: Scorer, groups: Sequence[Group], contested: Flags) -> tuple[Scorer, list[Scored], Flags]:
+    def completed(self, scorer: Scorer, groups: Sequence[Group], contested: Flags) -> tuple[Scorer, Flags]:
+        """The scorer with those signals computed where they are worth it, and where that is."""
         asked, table = self.asks(scorer, groups, contested), scorer.table
         if (lacking := [signal for signal in self.signals if signal.name not in table.signals]) and asked.any():
             wanted = table.question_index[[group[0] for group in groups]][asked].tolist()
             defaults = {index: self.policy.default(table.questions[index]) for index in wanted}
             scorer = replace(scorer, table=table.with_signals(lacking, self.cache, defaults))
-        return scorer, scorer.score(groups, asked), asked
+        return scorer, asked
 
     def _weigh(
         self, scorer: Scorer, groups: Sequence[Group], questions: Sequence[Question], contested: Flags
     ) -> list[Evidence | Failure]:
         if self.ranker.is_blank:
             return [self.evidence(question, None) for question in questions]
-        scorer, scores, asked = self._score(scorer, groups, contested)
+        scorer, asked = self.completed(scorer, groups, contested)
+        scores = scorer.score(groups, asked)
         table, results = scorer.table, list[Evidence | Failure]()
         parts = [(signal.cost, table.signals[signal.name]) for signal in self.signals if signal.name in table.signals]
         parts = [(cost, part) for cost, part in parts if part.failures or part.remarks]
@@ -147,7 +149,8 @@ class Ranking(SignalSelector):
         questions = [scorer.table.question_of(group) for group in groups]
         if self.ranker.is_blank:
             return np.array([situation(question, None) for question in questions], dtype=np.float32)
-        scores = self._score(scorer, groups, self._contested(questions))[1]
+        scorer, asked = self.completed(scorer, groups, self._contested(questions))
+        scores = scorer.score(groups, asked)
         rows = [situation(q, self.calibration.chances(s.logits)) for q, s in zip(questions, scores, strict=True)]
         return np.array(rows, dtype=np.float32)
 

@@ -48,6 +48,8 @@ class Decision:
     detail: str | None = None
     remarks: tuple[str, ...] = ()
     needs_review: bool | None = None
+    why: tuple[str, ...] = ()
+    """The evidence that moved it most, if that was asked for and can be told apart."""
 
 
 def settle(question: Question, policy: Policy) -> Decision | None:

@@ -138,11 +138,8 @@ class Selector(ABC):
         ]
         if (own := scores[place]) is not None and others:
             said.append(f"It scores {own:.3g}, and the best other answer {max(others):.3g}.")
-        return (
-            said
-            if decision.reason in ("unanimous", "agreed", "chosen")
-            else [f"It is the default: {decision.detail}.", *said]
-        )
+        is_kept = decision.reason not in ("unanimous", "agreed", "chosen")
+        return [*([f"It is the default: {decision.detail}."] if is_kept else []), *(decision.why or said)]
 
     def pick(self, records: Sequence[Record]) -> list[Pick]:
         questions = [self.question(record) for record in records if record.candidates]

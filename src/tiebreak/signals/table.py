@@ -158,6 +158,18 @@ class FeatureTable:
             [self.questions[old] for old in questions.tolist()], {name: moved(p) for name, p in self.signals.items()}
         )
 
+    def alone(self, group: Group) -> "FeatureTable":
+        """A table of one question, with only these of its candidates."""
+        rows = np.array(group)
+
+        def part(name: str, columns: Columns) -> Columns:
+            if columns.level != "pair":
+                return Columns(columns.names, columns.level, columns.values[rows])
+            values = self.between(rows[None], self.names(name))
+            return Columns(columns.names, "pair", values.reshape(-1, len(columns.names)))
+
+        return FeatureTable([self.question_of(group)], {name: part(name, each) for name, each in self.signals.items()})
+
     def rows_of(self, questions: Integers) -> Integers:
         return _spans(self.starts, questions)
 

@@ -8,9 +8,12 @@ from operator import itemgetter
 import numpy as np
 
 from tiebreak.answers.question import Question
+from tiebreak.records.digest import digest
 from tiebreak.signals.signal import Block, Signal
 from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply, tokenised
 
+MOST_COMPARED = 32
+"""With more distinct replies, each is compared with this many, and their mean stands in for the rest."""
 Values = Mapping[str, float]
 """By column."""
 Comparison = Callable[[TokenisedReply, TokenisedReply], Values]
@@ -57,16 +60,24 @@ class PairSignal(TextSignal):
     def _block(self, asked: TokenisedQuestion) -> Block:
         distinct, places, width = asked.distinct, asked.places, len(self.columns)
         block = np.zeros((len(distinct), len(distinct), width), dtype=np.float32)
-        in_order, zeros, has_copies = (
-            itemgetter(*self.columns),
-            dict.fromkeys(self.columns, 0),
-            len(distinct) < len(places),
-        )
+        in_order, zeros = itemgetter(*self.columns), dict.fromkeys(self.columns, 0)
+        has_copies, sample = len(distinct) < len(places), _sample(distinct)
         if compare := self.comparison(asked):
             for row, one in zip(block, distinct, strict=True):
-                pairs = ({} if other is one and not has_copies else compare(one, other) for other in distinct)
-                row[:] = [in_order({**zeros, **values}) for values in pairs]
+                pairs = ({} if distinct[j] is one and not has_copies else compare(one, distinct[j]) for j in sample)
+                found = np.array([in_order({**zeros, **values}) for values in pairs], dtype=np.float32)
+                if len(sample) < len(distinct):
+                    row[:] = found.mean(0)
+                row[sample] = found
         if has_copies:
             block = block[places][:, places]
             block[range(len(places)), range(len(places))] = 0
         return block
+
+
+def _sample(distinct: Sequence[TokenisedReply]) -> list[int]:
+    """The replies that each one is compared with. They are chosen by their texts, so that order cannot matter."""
+    places = list(range(len(distinct)))
+    if len(places) <= MOST_COMPARED:
+        return places
+    return sorted(places, key=lambda place: digest(distinct[place].reply.content))[:MOST_COMPARED]
