@@ -48,6 +48,13 @@ def test_with_no_labels_it_beats_the_best_model_on_real_answers():
     assert "an estimate" in str(tiebreak.select(rows[:3], selector).write("/dev/null"))
 
 
+def test_only_the_questions_whose_labels_were_used_are_left_out_of_a_test():
+    rows = make_board(60)
+    for labelled in (0, 25):
+        selector = tiebreak.fit(unlabelled(rows, labelled))
+        assert tiebreak.evaluate(rows, selector=selector).questions == 60 - labelled
+
+
 def test_agreement_orders_the_lineages_and_shows_who_errs_together():
     rows = make_board(400, strengths={"weak": 0.3, "strong": 0.9, "middle": 0.6, "other": 0.45}, tell=0.5)
     for row in rows:

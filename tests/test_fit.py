@@ -63,7 +63,7 @@ def test_scores_count_by_their_merit():
     test[0]["candidates"][1] |= {"lineage": "new", "text": "#### 0"}
     run = tiebreak.select(test[:1], selector)
     assert next(iter(run)).detail.endswith("missing lineage bee; unknown lineage new; missing score good")
-    assert "1 questions: missing score good" in str(run.write("/dev/null"))
+    assert "1 question: missing score good" in str(run.write("/dev/null"))
 
 
 def test_prose_and_samples_of_one_model():

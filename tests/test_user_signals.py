@@ -93,7 +93,7 @@ def test_a_costly_class_is_deduplicated_and_cached():
     assert [pick.lineage for pick in tiebreak.select(rows, signal=Hedges)] == ["b", "b", "b", "a"]
     run = tiebreak.select(rows, signal=Hedges())
     assert [pick.scores for pick in run] == [[0, 1]] * 3 + [[None, None]]
-    assert (Hedges.asked, "1 scores came from the cache" in str(run.summary)) == (1, True)
+    assert (Hedges.asked, "1 score came from the cache" in str(run.summary)) == (1, True)
 
 
 def test_weights_follow_columns_by_name_and_refuse_a_new_version(tmp_path):

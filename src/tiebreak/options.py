@@ -109,7 +109,7 @@ class Training(TypedDict, total=False):
         Flag(
             None,
             "light, the default: lineage, agreement, surface and scores, in seconds. full: those and a small model's "
-            "reading. critic: the prompt and one answer alone. router: the prompt alone.",
+            "reading. critic: a model alone reads the prompt, the draft and one answer. router: the prompt alone.",
             choices=Method,
         ),
     ]

@@ -23,7 +23,7 @@ Files = Annotated[
     list[str],
     Argument(
         metavar="FILE...",
-        help="Records, tables (JSON, CSV, TSV, Parquet, gzip) or evaluation logs. Give a folder, one file a model, "
+        help="Records, tables (JSON, CSV, Excel, Parquet, gzip) or evaluation logs. Give a folder, one file a model, "
         "NAME=FILE to name its lineage, or - for standard input.",
     ),
 ]

@@ -20,6 +20,7 @@ from tiebreak.records.io.overwriting import claimed, is_stream, protect_inputs
 from tiebreak.records.io.reading import Dataset, PathLike
 from tiebreak.records.io.tabular import BATCH_BYTES, arrow_table, json_line
 from tiebreak.records.record import MOST_CANDIDATES, Pick, Record
+from tiebreak.wording import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -59,8 +60,10 @@ class Summary:
     def __str__(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items() if count)
         failures = [f"{count:,} failed: {cause}" for cause, count in self.failures.items()]
-        remarks = [f"{count:,} questions: {remark}." for remark, count in self.remarks.most_common(MOST_DETAILS)]
-        return "\n".join([f"{self.rows:,} questions: {counts}.", *failures, *remarks, *self.notes])
+        remarks = [
+            f"{counted(count, 'question')}: {remark}." for remark, count in self.remarks.most_common(MOST_DETAILS)
+        ]
+        return "\n".join([f"{counted(self.rows, 'question')}: {counts}.", *failures, *remarks, *self.notes])
 
 
 class Task(ABC, Generic[Result]):

@@ -28,8 +28,6 @@ POINTWISE = 0.5
 MOST_ROUNDS = 80
 FEWEST_FOR_TREES = 150
 """Questions on which one candidate beats another."""
-SUBSETS = 2
-"""Random subsets of each question's candidates. They multiply the examples, and teach it to do without some."""
 LARGEST_SUBSET = 8
 VOTE_MIX = {ONE: 0.0, "group:quality": 1.0, "group:log_votes": 1.0, "group:log_share": 1.0}
 """Where the mix starts on work that the built-in weights do not know: a vote that counts each candidate's quality."""
@@ -119,11 +117,11 @@ def fit_comparison(
 
 
 def _with_subsets(table: FeatureTable, choices: list[Group], rng: np.random.Generator) -> list[Group]:
+    """Add a random subset of each question's candidates. That teaches the ranker to do without some."""
     groups = set(choices)
     for choice in spread(choices):
         everyone = table.groups[table.question_index[choice[0]]]
-        for _ in range(SUBSETS):
-            draws = rng.random(len(everyone) + 1).tolist()
-            size = 1 + int(draws.pop() * min(len(everyone), LARGEST_SUBSET))
-            groups.add(tuple(sorted(row for _, row in sorted(zip(draws, everyone, strict=True))[:size])))
+        draws = rng.random(len(everyone) + 1).tolist()
+        size = 1 + int(draws.pop() * min(len(everyone), LARGEST_SUBSET))
+        groups.add(tuple(sorted(row for _, row in sorted(zip(draws, everyone, strict=True))[:size])))
     return sorted(groups)

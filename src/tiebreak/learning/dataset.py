@@ -70,6 +70,7 @@ class TrainingSet:
             replace(policy, strength=by_strength(rows, options.get("default"))),
             cache,
             shipped.weights if shipped else None,
+            reads_agreed=recipe.preset.balanced,
         )
         return cls(
             rows,
@@ -134,7 +135,13 @@ def _groups(corpus: Corpus, recipe: Recipe) -> Integers:
 
 
 def _features(
-    rows: Sequence[Row], signals: Sequence[Signal], policy: Policy, cache: Cache, weights: BuiltIn | None
+    rows: Sequence[Row],
+    signals: Sequence[Signal],
+    policy: Policy,
+    cache: Cache,
+    weights: BuiltIn | None,
+    *,
+    reads_agreed: bool,
 ) -> FeatureTable:
     questions = [row.whole for row in rows]
     defaults = {index: policy.default(question) for index, question in enumerate(questions)}
@@ -142,7 +149,11 @@ def _features(
     table = table.with_signals([s for s in signals if s.cost == "free" and s.origin is not None], cache, defaults)
     # A critic has yet to be trained.
     for signal in (signal for signal in signals if signal.cost != "free" and not isinstance(signal, Critic)):
-        wanted = {index: first for index, first in defaults.items() if settle(table.questions[index], policy) is None}
+        wanted = {
+            index: first
+            for index, first in defaults.items()
+            if reads_agreed or settle(table.questions[index], policy) is None
+        }
         announce_calls([signal], (table.questions[index] for index in wanted))
         with progress(f"Computing the {signal.name} signal", len(wanted)) as advance:
             table = table.with_signals([signal], cache, wanted, advance)

@@ -1,5 +1,6 @@
 """`fit`: learn a selector from whatever labels there are."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -69,7 +70,9 @@ def _with_provenance(selector: Learned, corpus: Corpus) -> Learned:
         decoding=_usual(generations, "decoding"),
         sources=tuple(sorted({record.source_key() for record in records})),
     )
-    return replace(selector, provenance=provenance, seen=Seen.of(records))
+    # A row that gave it no label can be labelled later, to test the very picks that were taken.
+    taught = (row.record for row in corpus.rows if not all(map(math.isnan, row.whole_labels)))
+    return replace(selector, provenance=provenance, seen=Seen.of(taught))
 
 
 def _usual(generations: Sequence[Mapping[str, Any]], *path: str) -> Any:

@@ -28,7 +28,7 @@ from tiebreak.signals.table import FeatureTable, Group
 class Learned(Ranking):
     plan: Plan | None = None
     seen: Seen = Seen()
-    """Recognises its training questions."""
+    """Recognises the questions whose labels it was fitted on."""
     content: str = ""
     """A hash of all that is stored of it."""
     suppliers: Mapping[str, Signal] = field(default_factory=dict)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from tiebreak.evaluation.results import Cost, Evaluation, Slice
 from tiebreak.evaluation.statistics import Comparison
 from tiebreak.report.tables import method_name
-from tiebreak.report.units import Units, counted
+from tiebreak.report.units import Units
+from tiebreak.wording import counted
 
 Point = tuple[float, float]
 FEWEST_IN_BIN = 5

@@ -1,6 +1,7 @@
 """How a fit went, in words."""
 
 from tiebreak.ranker.learned import Learned
+from tiebreak.wording import counted
 
 
 def describe(selector: Learned) -> str:
@@ -20,7 +21,7 @@ def describe(selector: Learned) -> str:
         )
     if selector.ranker.prior and selector.ranker.prior.trust < 0.5:
         lines.append("The built-in weights were not fitted on work of this kind, so they count for little.")
-    lines += [f"The {name} signal failed on {count:,} questions." for name, count in findings.failures.items()]
+    lines += [f"The {name} signal failed on {counted(count, 'question')}." for name, count in findings.failures.items()]
     lines += [
         f"The {name} signal {'is kept' if kept else 'added nothing, and is left out'}."
         for name, kept in findings.kept.items()

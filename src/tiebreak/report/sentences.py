@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from tiebreak.evaluation.judge_curve import ALWAYS, AS_FITTED, NEVER
 from tiebreak.evaluation.results import Change, Cost, Evaluation, Remark, Spending, Tested
-from tiebreak.report.units import Units, counted, p_value, percent
+from tiebreak.report.units import Units, p_value, percent
+from tiebreak.wording import counted
 
 IN_HEADLINE = ("lacking", "unreadable", "strong_score")
 REASONS = {

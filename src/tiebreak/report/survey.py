@@ -4,7 +4,8 @@ from tiebreak.evaluation.survey import Survey
 from tiebreak.report import sentences
 from tiebreak.report.tables import Rows
 from tiebreak.report.terminal import explained, paragraph
-from tiebreak.report.units import counted, percent
+from tiebreak.report.units import percent
+from tiebreak.wording import counted
 
 MOST_COLUMNS = 8
 TERMS = {

@@ -16,10 +16,6 @@ def p_value(comparison: Comparison) -> str:
     return "<.001" if comparison.p_value < 0.001 else f"{comparison.p_value:.3f}".removeprefix("0")
 
 
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
-
-
 @dataclass(frozen=True)
 class Units:
     measure: str

@@ -13,6 +13,7 @@ from tiebreak.selection.selector import Selector
 from tiebreak.signals.computing import compute, first_column
 from tiebreak.signals.signal import Block, Signal, usage_of
 from tiebreak.usage import Usage
+from tiebreak.wording import counted
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,7 +34,7 @@ class SignalSelector(Selector):
 
     @property
     def batch_size(self) -> int:
-        return 16 if self.uses_local_model else 256 if all(signal.cost == "free" for signal in self.all_signals) else 64
+        return 256 if all(signal.cost == "free" for signal in self.all_signals) else 64
 
     @property
     def usage(self) -> Usage:
@@ -44,7 +45,7 @@ class SignalSelector(Selector):
             signal.warm_up()
 
     def notes(self) -> list[str]:
-        return [f"{self.cache.hits:,} scores came from the cache."] if self.cache.hits else []
+        return [f"{counted(self.cache.hits, 'score')} came from the cache."] if self.cache.hits else []
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from tiebreak.errors import InputError
 from tiebreak.records.io.fragment import Fragment, comparable, whole_prompt
 from tiebreak.records.record import Record
+from tiebreak.wording import counted
 
 MUST_AGREE = ("prompt", "draft", "gold")
 _REMEDIES = {
@@ -56,7 +57,7 @@ def join(files: list[list[Fragment]], notes: list[str]) -> list[Record]:
     present = Counter(lineage for record in records for lineage in set(record.lineages()))
     gaps = [f"{name} lacks {len(records) - n:,}" for name, n in present.items() if n < len(records)]
     if gaps and not comparisons:
-        notes.append(f"Joined {len(records):,} questions; {', '.join(gaps)}.")
+        notes.append(f"Joined {counted(len(records), 'question')}; {', '.join(gaps)}.")
     return records
 
 
