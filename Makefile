@@ -1,24 +1,57 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PLAIN := .venv/.plain
 READY := .venv/.installed
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: setup demo test lint format
+.PHONY: setup openmp demo test docs lint format
 
 setup: $(READY)
 
-$(READY): pyproject.toml requirements-dev.txt
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable '.[all]'
+
+$(PLAIN): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-demo: $(READY)
-	$(BIN)/tiebreak fit examples/train.jsonl -o out/selector
+$(READY): pyproject.toml requirements-dev.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable '.[all]'
+	touch $@ $(PLAIN)
+
+# LightGBM's wheels use the system's OpenMP, which slim images and macOS lack.
+openmp: $(PLAIN)
+	@if ! $(BIN)/python -c 'import lightgbm' 2>/dev/null; then \
+	  if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+	    apt-get update -qq && apt-get install -y -qq --no-install-recommends libgomp1; \
+	  else \
+	    echo 'LightGBM needs OpenMP. Run `sudo apt-get install libgomp1`, or on macOS `brew install libomp`.' >&2; \
+	    exit 1; \
+	  fi; \
+	fi
+
+demo: openmp
+	@mkdir -p out
+	@echo '== With no labels: fit on three files of answers, one a model, then test on other questions'
+	cd out && ../$(BIN)/python ../examples/split.py
+	$(BIN)/tiebreak fit out/answers -o out/unlabelled
+	$(BIN)/tiebreak evaluate examples/test.jsonl --selector out/unlabelled --html out/unlabelled.html > out/unlabelled.txt
+	@echo; echo '== With labels: grade the same answers, fit again, and take the same test'
+	$(BIN)/tiebreak grade out/answers out/gold.jsonl -o out/graded.jsonl
+	$(BIN)/tiebreak fit out/graded.jsonl -o out/selector
 	$(BIN)/tiebreak select examples/test.jsonl --selector out/selector -o out/picks.jsonl
-	$(BIN)/tiebreak evaluate examples/test.jsonl --selector out/selector --html out/report.html
+	$(BIN)/tiebreak evaluate examples/test.jsonl --selector out/selector --html out/report.html > out/report.txt
+	@echo; sed -n '3,/^$$/p' out/report.txt
+	@echo 'With no labels:'; tail -n 2 out/unlabelled.txt | head -n 1
+	@echo 'With labels:'; tail -n 2 out/report.txt | head -n 1
+	@echo; echo 'The picks are in out/picks.jsonl, and the full findings in out/report.html.'
 
 test: $(READY)
 	$(BIN)/pytest
+
+# Rewrites the output that the docs show, and the API page.
+docs: $(READY)
+	REFRESH_DOCS=1 $(BIN)/pytest tests/test_docs.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,7 @@
-"""Runs every `sh` and `python` block in the docs, against a wheel built from this checkout."""
+"""Runs every `sh` and `python` block in the docs, against a wheel built from this checkout.
+
+A `text output` block holds what the block before it prints. `make docs` rewrites those, and the API page.
+"""
 
 import os
 import re
@@ -6,12 +9,23 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.S | re.M)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n((?:(?!```).*\n)*)```\n(\n```text output\n(?:(?!```).*\n)*```\n)?", re.M)
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+def assert_current(page, text):
+    if os.environ.get("REFRESH_DOCS") and page.read_text() != text:
+        page.write_text(text)
+    assert page.read_text() == text, f"{name(page)} is out of date; run `make docs`"
 
 
 @pytest.fixture(scope="module")
@@ -20,26 +34,42 @@ def installed(tmp_path_factory):
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, ROOT], check=True
     )
-    return {
-        "PYTHONPATH": str(folder),
-        "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}",
-        "TIEBREAK_CACHE": str(folder / "cache"),
-    }
+    return {"PYTHONPATH": str(folder), "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_the_examples_run(page, installed, tmp_path):
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=name)
+def test_the_examples_run_and_print_what_is_shown(page, installed, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for language, code in BLOCK.findall(page.read_text()):
+    env = os.environ | installed | {"TIEBREAK_CACHE": str(tmp_path / "cache"), "PYTHONUNBUFFERED": "1"}
+
+    def run(block):
+        language, code, shown = block.groups()
         command = ["bash", "-euo", "pipefail", "-c", code] if language == "sh" else [sys.executable, "-c", code]
-        result = subprocess.run(command, cwd=tmp_path, env=os.environ | installed, capture_output=True, text=True)
-        assert result.returncode == 0, f"{code}\n{result.stderr}"
+        result = subprocess.run(command, cwd=tmp_path, env=env, stdout=PIPE, stderr=STDOUT, text=True)
+        assert result.returncode == 0, f"{code}\n{result.stdout}"
+        return f"```{language}\n{code}```\n" + (f"\n```text output\n{result.stdout}```\n" if shown else "")
+
+    assert_current(page, BLOCK.sub(run, page.read_text()))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_all_shown_output_follows_a_block_that_is_run(page):
+    assert "```text output" not in BLOCK.sub("", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def exists(path, anchor):
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    assert [link for link in links if not exists(*link)] == []
 
 
 def python(code, installed):
