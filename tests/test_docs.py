@@ -3,6 +3,7 @@
 A `text output` block holds what the block before it prints. `make docs` rewrites those, and the API page.
 """
 
+import inspect
 import os
 import re
 import shutil
@@ -12,6 +13,9 @@ from pathlib import Path
 from subprocess import PIPE, STDOUT
 
 import pytest
+from support import api_page
+
+import tiebreak
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -70,6 +74,21 @@ def test_links_lead_somewhere(page):
 
     links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
     assert [link for link in links if not exists(*link)] == []
+
+
+@pytest.mark.parametrize(("verb", "function"), api_page.callables().items())
+def test_every_parameter_is_described(verb, function):
+    text, described, _ = api_page.parsed(function)
+    assert text
+    assert list(described) == list(inspect.signature(function).parameters)
+
+
+def test_the_api_page_is_current_and_names_everything_public():
+    page = ROOT / "docs/api.md"
+    text = page.read_text().partition(api_page.MARKER)[0] + api_page.reference()
+    assert_current(page, text)
+    public = {*tiebreak.__all__, *(f"gate.{verb}" for verb in tiebreak.gate.__all__)} - {"gate"}
+    assert [each for each in public if f"### {each}\n" not in text and not (each[0].isupper() and f"`{each}`" in text)] == []
 
 
 def python(code, installed):
