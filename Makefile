@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PLAIN := .venv/.plain
 READY := .venv/.installed
+# The table and the verdict, out of all that `evaluate` prints.
+BRIEFLY := awk 'NR >= 3 && NR <= 10; /^Next:/ { print "\n" last } { last = $$0 }'
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: setup openmp demo test docs lint format
@@ -32,18 +34,17 @@ openmp: $(PLAIN)
 
 demo: openmp
 	@mkdir -p out
-	@echo '== With no labels: fit on three files of answers, one a model, then test on other questions'
+	@echo '== With no labels: three files of answers, one a model'
 	cd out && ../$(BIN)/python ../examples/split.py
-	$(BIN)/tiebreak fit out/answers -o out/unlabelled
-	$(BIN)/tiebreak evaluate examples/test.jsonl --selector out/unlabelled --html out/unlabelled.html > out/unlabelled.txt
-	@echo; echo '== With labels: grade the same answers, fit again, and take the same test'
+	$(BIN)/tiebreak fit out/answers -o out/selector
+	$(BIN)/tiebreak select out/answers --selector out/selector -o out/picks.jsonl
+	@echo; echo '== Those picks, checked against the gold answers'
 	$(BIN)/tiebreak grade out/answers out/gold.jsonl -o out/graded.jsonl
-	$(BIN)/tiebreak fit out/graded.jsonl -o out/selector
-	$(BIN)/tiebreak select examples/test.jsonl --selector out/selector -o out/picks.jsonl
-	$(BIN)/tiebreak evaluate examples/test.jsonl --selector out/selector --html out/report.html > out/report.txt
-	@echo; sed -n '3,/^$$/p' out/report.txt
-	@echo 'With no labels:'; tail -n 2 out/unlabelled.txt | head -n 1
-	@echo 'With labels:'; tail -n 2 out/report.txt | head -n 1
+	$(BIN)/tiebreak evaluate out/graded.jsonl --selector out/selector > out/no-labels.txt
+	@echo; $(BRIEFLY) out/no-labels.txt
+	@echo; echo '== With labels: a selector that learns from them, cross-validated'
+	$(BIN)/tiebreak evaluate out/graded.jsonl --html out/report.html > out/labels.txt
+	@echo; $(BRIEFLY) out/labels.txt
 	@echo; echo 'The picks are in out/picks.jsonl, and the full findings in out/report.html.'
 
 test: $(READY)
