@@ -88,7 +88,9 @@ def test_the_api_page_is_current_and_names_everything_public():
     text = page.read_text().partition(api_page.MARKER)[0] + api_page.reference()
     assert_current(page, text)
     public = {*tiebreak.__all__, *(f"gate.{verb}" for verb in tiebreak.gate.__all__)} - {"gate"}
-    assert [each for each in public if f"### {each}\n" not in text and not (each[0].isupper() and f"`{each}`" in text)] == []
+    assert [
+        each for each in public if f"### {each}\n" not in text and not (each[0].isupper() and f"`{each}`" in text)
+    ] == []
 
 
 def python(code, installed):

@@ -60,7 +60,11 @@ def section(name, function):
 def shared_options():
     flags = {name: flag for group in GROUPS for name, flag in options.flags(group).items()}
     rows = [
-        [f"`{name}`", f"`{' '.join(filter(None, ['--' + (flag.name or name).replace('_', '-'), flag.metavar]))}`", flag.help]
+        [
+            f"`{name}`",
+            f"`{' '.join(filter(None, ['--' + (flag.name or name).replace('_', '-'), flag.metavar]))}`",
+            flag.help,
+        ]
         for name, flag in flags.items()
     ]
     return table(["Keyword", "On the command line", "Meaning"], *rows)

@@ -45,10 +45,23 @@ def evaluate(
     causality: bool = False,
     **options: Unpack[Evaluating],
 ) -> Evaluation | Survey:
-    """Cross-validate a method (`light` unless told), or test a given selector, or one signal that chooses alone.
+    """Test whether choosing beats the best lineage and the vote.
 
-    With a method, signals are fitted beside the rest. `loss` and `router` add those rivals to the table, and
-    `causality` adds that control. Data with no labels gives a survey of the lineages instead of a verdict.
+    It cross-validates a method (`light` unless told), with any signals fitted beside the rest. Given a selector, or one
+    signal and no method, it tests that instead.
+
+    Args:
+        data: Files, a table or rows.
+        selector: A fitted selector, or its folder, to test as it is.
+        lineages: Choose among these lineages only.
+        loss: A model, to add the rival that takes the answer with its lowest loss.
+        router: Whether to add the rival that reads only the prompt.
+        causality: Whether to add the control that shuffles prompts and drafts.
+        **options: How to fit, and how to choose.
+
+    Returns:
+        The findings, which print as the command's text. They have a `verdict`, its `sentence`, and a row of the table
+        for each `method(name)`, such as "selector" or "vote". With no labels, they are a survey of the lineages.
     """
     dataset, chosen = as_dataset(data), checked(Evaluating, options)
     Recipe.of(chosen)  # A wrong option should not wait for the data to be read.

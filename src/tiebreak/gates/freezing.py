@@ -37,6 +37,14 @@ class Status:
 
 
 def status(protocol: PathLike) -> Status:
+    """Say where a protocol stands, and verify its ledger.
+
+    Args:
+        protocol: The protocol's TOML file.
+
+    Returns:
+        Each stage's state in `stages`, and what no longer has its frozen hash in `changed`.
+    """
     space = Workspace(protocol)
     return status_of(space, Ledger(space.folder))
 
@@ -58,7 +66,17 @@ def status_of(space: Workspace, ledger: Ledger) -> Status:
 
 
 def freeze(protocol: PathLike, *, cache: CacheLike = None) -> Status:
-    """A protocol can be frozen again, changed, until the first of its labels opens."""
+    """Record the hashes of a protocol and all that it uses.
+
+    It can be frozen again, changed, until the first of its labels opens.
+
+    Args:
+        protocol: The protocol's TOML file.
+        cache: The folder for model results; None for the usual one, and False for none.
+
+    Returns:
+        The same as `status`.
+    """
     space = Workspace(protocol, cache)
     with held(space.folder) as ledger:
         now = status_of(space, ledger)

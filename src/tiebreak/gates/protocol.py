@@ -131,4 +131,12 @@ def read_protocol(path: PathLike) -> Protocol:
 
 
 def template(name: str) -> str:
+    """Give a protocol to start from.
+
+    Args:
+        name: "ship", "wtv1" or "cvg1".
+
+    Returns:
+        Its TOML text.
+    """
     return (files(__package__) / "templates" / f"{name}.toml").read_text(encoding="utf-8")

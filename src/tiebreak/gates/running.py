@@ -64,6 +64,15 @@ class StageResult(BaseModel):
 
 
 def run(protocol: PathLike, *, cache: CacheLike = None) -> StageResult:
+    """Run a frozen protocol's next stage, once: write down its picks, then open its labels.
+
+    Args:
+        protocol: The protocol's TOML file.
+        cache: The folder for model results; None for the usual one, and False for none.
+
+    Returns:
+        The stage's result, which says whether it `passed`.
+    """
     space = Workspace(protocol, cache)
     with held(space.folder) as ledger:
         stage = _next_stage(space, ledger)

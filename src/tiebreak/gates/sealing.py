@@ -66,9 +66,19 @@ class Sealed:
 def seal(
     data: Data, output: PathLike, *, parts: Mapping[str, float] | None = None, default: str | None = None, seed: int = 0
 ) -> Sealed:
-    """Write each part as `NAME.jsonl` and `NAME.sealed.jsonl`. The part called `train` keeps its labels.
+    """Split labelled rows into parts, and write each as `NAME.jsonl`, with its labels apart in `NAME.sealed.jsonl`.
 
-    `parts` gives each part's share. Parts have no source in common, and no copies of one question.
+    Parts have no source in common, and no copies of one question. The part called `train` keeps its labels.
+
+    Args:
+        data: Files, a table or rows.
+        output: The folder to write to.
+        parts: Each part's name and share; one part called `board` unless told.
+        default: The lineage that the training part's four outcomes are counted against.
+        seed: Seeds the split.
+
+    Returns:
+        The size of each part, in `sizes`.
     """
     folder, parts = Path(output), parts or {"board": 1}
     for name, share in parts.items():

@@ -34,9 +34,20 @@ def export(
     lineages: Sequence[str] | None = None,
     **options: Unpack[Choosing],
 ) -> Examples:
-    """At most one example a question. Questions with no label are used only if `min_confidence` is given.
+    """Make training data in TRL's formats, with at most one example a question.
 
-    `keep` names more columns to carry over, from the question or from the chosen answer.
+    Args:
+        data: Files, a table or rows.
+        format: "sft" for a prompt and a good answer, or "dpo" for a worse one too.
+        selector: A fitted selector, or its folder, for the questions with no label. With none, they are voted on.
+        min_confidence: How sure a pick must be, from 0 to 1. Without it, questions with no label are left out.
+        min_quality: The lowest `quality` that counts as good.
+        keep: More columns to carry over, from the question or from the chosen answer.
+        lineages: Choose among these lineages only.
+        **options: How to choose where there is no label.
+
+    Returns:
+        The examples. Iterate them as dictionaries, or call `write(path)` or `to_dataset()`, and then read `summary`.
     """
     if format not in ("sft", "dpo"):
         raise InputError(f"there is no format called {format!r}; use sft or dpo")

@@ -33,9 +33,18 @@ def generate(
     follow: SelectorLike | None = None,
     ray: str | None = None,
 ) -> Run[Record]:
-    """Bring each record up to `n` candidates from each lineage.
+    """Ask models for answers, bringing each question up to `n` candidates from each lineage.
 
-    With `follow`, a fitted selector's order and stopping rule decide which lineages each question needs.
+    Args:
+        prompts: Files, a table or rows. Candidates that they already have are kept.
+        lineages: Each lineage's name, and its model.
+        n: Samples from each lineage. More than one needs a temperature above 0.
+        decoding: The sampling settings for every lineage; greedy unless told.
+        follow: A fitted selector, whose order and stopping rule decide which lineages each question needs.
+        ray: The address of a Ray cluster to run on; "local" starts one here.
+
+    Returns:
+        A run of records.
     """
     decoding = decoding or Decoding()
     if not lineages:

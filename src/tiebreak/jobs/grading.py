@@ -33,7 +33,20 @@ def grade(
     ray: str | None = None,
     **options: Unpack[Reading],
 ) -> Run[Record]:
-    """`assessor` replaces each row's own: a name, `judge:MODEL`, or a function of the record and a candidate."""
+    """Add `correct` to each candidate, from its question's gold answer or tests.
+
+    Args:
+        data: Files, a table or rows.
+        assessor: Replaces each row's own: an assessor's name, `judge:MODEL`, or a function of the record and a
+            candidate.
+        timeout: The seconds allowed for one candidate's code, or for comparing one formula.
+        lineages: Grade only these lineages' candidates.
+        ray: The address of a Ray cluster to run on; "local" starts one here.
+        **options: What counts as a reply's answer.
+
+    Returns:
+        A run of records.
+    """
     if not timeout > 0:
         raise InputError("--timeout must be above 0 seconds")
     extractor = Extractor.of(**checked(Reading, options))

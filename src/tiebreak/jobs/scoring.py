@@ -31,9 +31,18 @@ def score(
     ray: str | None = None,
     **options: Unpack[Evidence],
 ) -> Run[Record]:
-    """Add a column to `scores` for each signal that the options name. `model` is short for `judge=`.
+    """Add a column to each candidate's `scores` for each signal that the options name.
 
-    A column has its signal's name, unless `name` gives another. With `lineages`, only their candidates are scored.
+    Args:
+        data: Files, a table or rows.
+        model: Short for `judge=`.
+        name: The column's name, if there is one signal; that signal's name unless told.
+        lineages: Score only these lineages' candidates.
+        ray: The address of a Ray cluster to run on; "local" starts one here.
+        **options: What scores the candidates.
+
+    Returns:
+        A run of records.
     """
     given = checked(Evidence, {"judge": model, **options})
     signals = named_signals(given)

@@ -26,9 +26,18 @@ def select(
     ray: str | None = None,
     **options: Unpack[Picking],
 ) -> Run[Pick]:
-    """Pick with a fitted selector, or with one signal such as a judge. With neither, equivalent final answers vote.
+    """Pick one whole answer for each question.
 
-    `keep` names fields of the row, or of the picked candidate, to copy into each pick.
+    Args:
+        data: Files, a table or rows.
+        selector: A fitted selector, or its folder. With none, the signal in `options` chooses, or else the vote.
+        lineages: Choose among these lineages only.
+        keep: Fields of the row, or of the picked candidate, to copy into each pick.
+        ray: The address of a Ray cluster to run on; "local" starts one here.
+        **options: How to choose.
+
+    Returns:
+        A run of picks, in the order of the questions.
     """
     chosen, dataset = open_selector(selector, **options), as_dataset(data)
     task = Select(chosen, options, lineages, keep or ())

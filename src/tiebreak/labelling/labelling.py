@@ -100,9 +100,21 @@ def label(
     seed: int = 0,
     **options: Unpack[Reading],
 ) -> Labelling:
-    """Open answers for labelling, going on from `output` if it is there. `serve()` or `start()` then shows the page.
+    """Open answers for labelling by hand, on a local page.
 
-    The running interval is the vote's, and also a `selector`'s if one is given. A `judge` proposes the labels.
+    Args:
+        data: Files, a table or rows.
+        output: The file that labels are saved to, and resumed from; `NAME.labelled.jsonl` beside the input unless told.
+        selector: A fitted selector, whose gain is shown beside the vote's, and which steers the draw of questions.
+        judge: A model that proposes the labels.
+        template: The text of the judge's question.
+        cache: The folder for model results; None for the usual one, and False for none.
+        seed: Seeds the draw of questions and the order of answers.
+        **options: What counts as a reply's answer.
+
+    Returns:
+        A labelling, to use in a `with` block. `serve()` shows the page until Ctrl-C, `start()` serves it in the
+        background and gives its address, and `accept(n)` takes the judge's labels with no page.
     """
     dataset = as_dataset(data)
     path = output_for(dataset, output)

@@ -30,7 +30,17 @@ def fit(
     lineages: Sequence[str] | None = None,
     **options: Unpack[Fitting],
 ) -> Learned:
-    """Fit a selector, and save it if `output` names a folder. `tiebreak.describe(selector)` says how it went."""
+    """Learn a selector from whatever labels there are: none, some or all.
+
+    Args:
+        data: Files, a table or rows.
+        output: The folder to save it in. With none, it is not saved.
+        lineages: Choose among these lineages only.
+        **options: How to fit, and from what evidence.
+
+    Returns:
+        The selector. `describe` says how the fit went.
+    """
     return fit_with(as_dataset(data), output, lineages, checked(Fitting, options))
 
 

@@ -52,15 +52,24 @@ class LogOdds:
 
 @dataclass(frozen=True)
 class Decoding:
+    """How every lineage samples its answers in `generate`.
+
+    Args:
+        temperature: 0 is greedy.
+        top_p: Sample from the likeliest tokens that add up to this probability.
+        max_tokens: The longest reply. None sets no limit at an endpoint, since thinking counts against one.
+        seed: Seeds each sample.
+        thinking: "off", "on", "low", "medium", "high", or "auto" to leave it to the model. A model's own `thinking`
+            option comes before this.
+        logprobs: Whether to keep the log-probability of each token of a reply.
+    """
+
     temperature: float = 0.0
     top_p: float = 1.0
     max_tokens: int | None = None
-    """None sets no limit at an endpoint, since thinking counts against one."""
     seed: int = 0
     thinking: Thinking = "off"
-    """A model's own `thinking` option comes before this."""
     logprobs: bool = False
-    """Whether to keep the log-probability of each token of a reply."""
 
     def __post_init__(self) -> None:
         if not (self.temperature >= 0 and 0 < self.top_p <= 1 and (self.max_tokens is None or self.max_tokens > 0)):

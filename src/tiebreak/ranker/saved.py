@@ -103,7 +103,15 @@ def save(files: Mapping[str, bytes], folder: Folder) -> None:
 
 
 def load(folder: Folder, **options: Unpack[Picking]) -> Learned:
-    """Open a selector that `fit` saved. It computes its own evidence, except what was yours: name that again."""
+    """Open a selector that `fit` saved. It computes its own evidence, except what was yours: name that again.
+
+    Args:
+        folder: Where it was saved.
+        **options: Your own signals and key again, and any changes to how it chooses.
+
+    Returns:
+        The selector.
+    """
     given = checked(Picking, options)
     manifest, files = read_folder(folder)
     if manifest.key and "key" not in given:

@@ -5,7 +5,14 @@ from tiebreak.wording import counted
 
 
 def describe(selector: Learned) -> str:
-    """What a selector was fitted on, what it kept, and how it will choose."""
+    """Say what a selector was fitted on, what it kept, and how it will choose.
+
+    Args:
+        selector: What `fit` or `load` returned.
+
+    Returns:
+        The text that `tiebreak fit` prints.
+    """
     findings, default = selector.provenance.findings, selector.policy.strength[0]
     lines = list(findings.notes)
     if findings.left_out:

@@ -29,6 +29,13 @@ class GatePanel(NamedTuple):
 
 
 def write_report(evaluation: WordedEvaluation | WordedSurvey, path: PathLike, gate: GatePanel | None = None) -> None:
+    """Write findings as one self-contained HTML page, which includes model text.
+
+    Args:
+        evaluation: What `evaluate` returned.
+        path: The file to write.
+        gate: A stage's conditions, which `gate.run` adds to its own reports.
+    """
     pages = Environment(loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     pages.globals.update(charts=charts, sentences=sentences, survey=survey, tables=tables, nonce=secrets.token_hex(16))
     pages.policies["json.dumps_kwargs"] = {"ensure_ascii": False}

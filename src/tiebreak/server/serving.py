@@ -32,7 +32,21 @@ def create_app(
     log: PathLike | None = None,
     **options: Unpack[Picking],
 ) -> "FastAPI":
-    """The ASGI app, with its models loaded. It asks clients for the key in `TIEBREAK_API_KEY`, if that is set."""
+    """Build the server's ASGI app. It asks clients for the key in `TIEBREAK_API_KEY`, if that is set.
+
+    Args:
+        lineages: Each lineage's name, as in training, and its model. With none, only `/v1/select` is served.
+        selector: A fitted selector, or its folder. With none, the signal in `options` chooses, or else the vote.
+        frugal: Whether to ask lineages in the selector's order, and stop when it has enough.
+        timeout: The seconds after which a lineage is left out of a request.
+        max_requests: The most open requests; more get 429.
+        max_bytes: The largest request; a larger one gets 413.
+        log: A file to append traffic to, as records with their text.
+        **options: How to choose. Nothing is cached unless `cache` is given.
+
+    Returns:
+        A FastAPI app, with its models loaded.
+    """
     require_extra("serve", *_MODULES)
     from tiebreak.server.guard import Guard
     from tiebreak.server.routes import build_app
@@ -63,7 +77,15 @@ def serve(
     port: int = 8000,
     **options: Any,
 ) -> None:
-    """Run `create_app(lineages, selector, **options)` until interrupted, then finish the open requests."""
+    """Serve `create_app(lineages, selector, **options)` until interrupted, then finish the open requests.
+
+    Args:
+        lineages: Each lineage's name, as in training, and its model. With none, only `/v1/select` is served.
+        selector: A fitted selector, or its folder. With none, the signal in `options` chooses, or else the vote.
+        host: The address to listen on. Anything but loopback needs a key in `TIEBREAK_API_KEY`.
+        port: The port to listen on; 0 takes a free one.
+        **options: The other arguments of `create_app`.
+    """
     require_extra("serve", *_MODULES)
     import uvicorn
 

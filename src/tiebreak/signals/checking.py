@@ -26,9 +26,11 @@ _EXAMPLES = {
 
 
 def check_signal(signal: Any, data: Data | None = None) -> None:
-    """Raise `InputError`, naming the rule, unless the signal gives steady values of the shape that it declares.
+    """Raise `InputError`, naming the rule, unless a signal gives steady values of the shape that it declares.
 
-    `signal` is anything that `--signal` takes. It is tried on `data`, or on a few awkward rows of several kinds.
+    Args:
+        signal: Anything that `signal=` takes.
+        data: The rows to try it on; a few awkward ones of several kinds unless told.
     """
     checked = UserSignal(signal)
     rows = [{"prompt": prompt, "candidates": texts} for prompt, texts in _EXAMPLES.items()]

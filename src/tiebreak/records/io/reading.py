@@ -106,9 +106,15 @@ Data = Dataset | PathLike | Iterable[PathLike] | Given
 
 
 def read(*files: PathLike | Given, columns: Mapping[str, str] | None = None) -> Dataset:
-    """Each file is a path, a folder, `NAME=PATH` or `-`. One table in memory may stand in their place.
+    """Open files or a table as records. Every verb does this itself, so call it only to name columns or see rows.
 
-    `columns` maps a field to the column that holds it.
+    Args:
+        *files: Each is a path, a folder, `NAME=PATH` to name a lineage, or `-`. One table or list of rows may stand in
+            their place.
+        columns: The column that holds each field, as in `{"prompt": "Frage"}`.
+
+    Returns:
+        A dataset, which gives a `Record` for each question when it is iterated.
     """
     paths = [os.fspath(file) for file in files if isinstance(file, str | os.PathLike)]
     if len(paths) < len(files):

@@ -37,7 +37,12 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def write(items: Iterable[Record] | Iterable[Pick], path: PathLike | None = None) -> None:
-    """The file's ending picks the format. With no path, or `-`, JSON Lines go to standard output."""
+    """Write records or picks to a file, which appears only once it is whole.
+
+    Args:
+        items: Records, picks, or a run of either.
+        path: Its ending picks the format. With none, or `-`, JSON Lines go to standard output.
+    """
     if isinstance(items, Job):
         items.write(path)
         return
