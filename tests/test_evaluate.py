@@ -92,6 +92,28 @@ def test_the_other_verdicts(size, strengths, verdict):
     assert tiebreak.evaluate(make_board(size, strengths=strengths, tell=0.5, sources=1)).verdict == verdict
 
 
+def test_intervals_above_zero_that_miss_the_paired_test_say_so():
+    wins = [
+        row_of(
+            {"text": "#### 1", "correct": number >= 5, "scores": {"rm": 0}},
+            {"text": "#### 2", "correct": True, "scores": {"rm": 1}},
+            prompt=f"Question {number}?",
+        )
+        for number in range(20)
+    ]
+    others = [
+        row_of(
+            {"text": "#### 1", "correct": True, "scores": {"rm": 1}},
+            {"text": "#### 2", "correct": False, "scores": {"rm": 0}},
+            prompt=f"Question {number}?",
+        )
+        for number in range(20, 26)
+    ]
+    result = tiebreak.evaluate(wins + others, by="rm", scores=["rm"])
+    assert result.method("selector").against_best.low > 0
+    assert (result.verdict, "but the paired test gives p .06" in result.sentence) == ("unsure", True)
+
+
 def test_copies_of_a_prompt_teach_nothing_about_each_other():
     rng, rows = np.random.default_rng(0), []
     for number in range(60):

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 
 import pytest
@@ -102,3 +103,9 @@ def test_default_and_lineages_options():
     assert pick(row, default="b", lineages=["a", "b"]).lineage == "b"
     with pytest.raises(tiebreak.InputError, match="no row has the lineage 'z'"):
         list(tiebreak.select([row], default="z"))
+
+
+def test_a_field_that_no_reply_has_is_reported():
+    row = {"prompt": "Classify it.", "candidates": ['{"label": "ham"}', '{"label": "spam"}']}
+    notes = {field: tiebreak.select([row], field=field).write(os.devnull).notes for field in ("label", "lable")}
+    assert notes == {"label": [], "lable": ["No pick has an answer in the field lable; check --field."]}

@@ -60,6 +60,7 @@ class Select(Task[Pick]):
         self.named_lineages = [*(lineages or ()), *filter(None, [options.get("default")])]
         self._by, self._scores = options.get("by"), set[str]()
         self._found, self._drift = set[str](), selector.monitor(window=None)
+        self._has_answer = False
 
     def settings(self) -> dict[str, Any]:
         return {"selector": self.selector.fingerprint, "keep": self.keep}
@@ -87,6 +88,7 @@ class Select(Task[Pick]):
         summary.counts["need review"] += bool(result.needs_review)
         summary.remarks.update(remark for remark in result.remarks if remark != UNLIKE)
         self._drift.add(result)
+        self._has_answer |= result.answer is not None
         self._found.update(name for name in self.keep if result.get(name) is not None)
 
     def conclude(self, summary: Summary) -> None:
@@ -94,6 +96,8 @@ class Select(Task[Pick]):
         check_scores(self._by, self._scores)
         if absent := [name for name in self.keep if name not in self._found]:
             raise InputError(f"--keep {absent[0]}: no row has a value in a column of that name; check its spelling")
+        if (extractor := self.selector.extractor) and extractor.field and not self._has_answer:
+            summary.notes.append(f"No pick has an answer in the field {extractor.field}; check --field.")
         summary.notes += self.selector.notes()
         if moved := [str(shift) for shift in self._drift.shifts() if shift.has_moved]:
             summary.notes.append(

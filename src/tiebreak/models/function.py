@@ -33,6 +33,7 @@ class FunctionModel(Model):
         for chat, seed, own in zip(chats, seeds, fields or [{}] * len(chats), strict=True):
             settings = shared | {"seed": seed} | own
             start = time.monotonic()
+            self.usage.calls += 1
             try:
                 text = self._function(chat, **{name: settings[name] for name in self.takes(settings.keys())})
                 if not isinstance(text, str):

@@ -45,10 +45,11 @@ def _verdict(result: Evaluation, units: Units) -> str:
             least = f"{float(f'{units.factor * result.worthwhile:.2g}'):g} {units.mean_gain_name}"
             return f"Just use {best}: neither the selector nor a vote gains as much as {least}."
         case "unsure":
-            return (
-                f"There is too little data to tell: the selector differs from {best} by {over_best} and from "
-                f"majority vote by {over_vote}."
-            )
+            found = f"the selector differs from {best} by {over_best} and from majority vote by {over_vote}"
+            weaker = max(selector.against_best, selector.against_vote, key=lambda comparison: comparison.p_value)
+            if weaker.has_interval and min(selector.against_best.low, selector.against_vote.low) > 0:
+                found += f", but the paired test gives p {p_value(weaker)}"  # Else the intervals seem to prove it.
+            return f"There is too little data to tell: {found}."
 
 
 def _worded(remark: Remark) -> str:

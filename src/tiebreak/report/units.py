@@ -69,4 +69,5 @@ class Units:
     def lead(self, comparison: Comparison) -> str:
         gain, low, high = map(self.gain, (comparison.gain, comparison.low, comparison.high))
         interval = f"95% interval {low} to {high}" if comparison.has_interval else "too few questions for an interval"
-        return f"{gain} {self.gain_name} ({interval})"
+        name = "answer" if self.kind == "correct" and gain in ("+1", "-1") else self.gain_name
+        return f"{gain} {name} ({interval})"

@@ -45,7 +45,9 @@ class SignalSelector(Selector):
             signal.warm_up()
 
     def notes(self) -> list[str]:
-        return [f"{counted(self.cache.hits, 'score')} came from the cache."] if self.cache.hits else []
+        paid = [(signal.name, usage_of([signal]).calls) for signal in self.all_signals if signal.cost == "paid"]
+        made = [f"The {name} signal made {counted(calls, 'call')}." for name, calls in paid if calls]
+        return made + [f"{counted(self.cache.hits, 'score')} came from the cache."] * bool(self.cache.hits)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,9 +57,7 @@ class Highest(SignalSelector):
         return digest(super().fingerprint, self.signals[0].fingerprint)
 
     def notes(self) -> list[str]:
-        unproven = (
-            f"The {self.signals[0].name} signal is unproven until `tiebreak evaluate` has tested it on your data."
-        )
+        unproven = "This way of choosing is unproven until `tiebreak evaluate` has tested it on your data."
         return [*super().notes(), unproven]
 
     def weigh(self, questions: Sequence[Question]) -> list[Evidence | Failure]:

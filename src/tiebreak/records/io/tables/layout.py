@@ -50,7 +50,8 @@ class Layout:
 
     def __str__(self) -> str:
         def listed(roles: dict[str, str]) -> str:
-            return ", ".join(f"{name} as {role}" for role, name in roles.items() if not role.startswith("ignore."))
+            used = ((role, name) for role, name in roles.items() if not role.startswith("ignore."))
+            return ", ".join(name if name == role else f"{name} as {role}" for role, name in used)
 
         models = [
             model if roles == {"text": model} else f"{model} ({listed(roles)})" for model, roles in self.models.items()
