@@ -20,6 +20,8 @@ import tiebreak
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n((?:(?!```).*\n)*)```\n(\n```text output\n(?:(?!```).*\n)*```\n)?", re.M)
+PROGRESS = re.compile(r"^[A-Z][\w -]*: [\d,]+( of [\d,]+)?\n", re.M)
+"""Printed only when a machine is slow."""
 
 
 def name(page):
@@ -51,7 +53,8 @@ def test_the_examples_run_and_print_what_is_shown(page, installed, tmp_path):
         command = ["bash", "-euo", "pipefail", "-c", code] if language == "sh" else [sys.executable, "-c", code]
         result = subprocess.run(command, cwd=tmp_path, env=env, stdout=PIPE, stderr=STDOUT, text=True)
         assert result.returncode == 0, f"{code}\n{result.stdout}"
-        return f"```{language}\n{code}```\n" + (f"\n```text output\n{result.stdout}```\n" if shown else "")
+        printed = PROGRESS.sub("", result.stdout)
+        return f"```{language}\n{code}```\n" + (f"\n```text output\n{printed}```\n" if shown else "")
 
     assert_current(page, BLOCK.sub(run, page.read_text()))
 
@@ -59,21 +62,6 @@ def test_the_examples_run_and_print_what_is_shown(page, installed, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_all_shown_output_follows_a_block_that_is_run(page):
     assert "```text output" not in BLOCK.sub("", page.read_text())
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_somewhere(page):
-    def exists(path, anchor):
-        target = page.parent / path if path else page
-        return target.exists() and (not anchor or anchor in anchors(target))
-
-    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
-    assert [link for link in links if not exists(*link)] == []
 
 
 @pytest.mark.parametrize(("verb", "function"), api_page.callables().items())
@@ -91,6 +79,21 @@ def test_the_api_page_is_current_and_names_everything_public():
     assert [
         each for each in public if f"### {each}\n" not in text and not (each[0].isupper() and f"`{each}`" in text)
     ] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    def exists(path, anchor):
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    assert [link for link in links if not exists(*link)] == []
 
 
 def python(code, installed):
