@@ -2,7 +2,7 @@
 
 usage: python benchmarks/recovery.py BOARDS [targets] [ablation] [review]
 
-No figure comes from weights that saw its models or its questions. Two sets of built-in weights are fitted here, each
+No figure comes from weights that saw its models or its questions. Three sets of built-in weights are fitted here, each
 without the boards that it is tested on, and a question is scored only by the half of a set that did not see it. The
 design was developed on the 60% of each board whose prompt hash ends below 6. The other 40% has a column of its own.
 """
@@ -31,8 +31,11 @@ from tiebreak.ranker.review import Coverage
 from tiebreak.selection.commit import Evidence, Policy, commit
 from tiebreak.selection.vote import Vote
 
-SECOND = ("reasoning-many", "knowledge-many", "judged-code")
-"""These are tested with weights from the other shippable boards, and all other boards with weights from these."""
+LARGE = ("reasoning-many", "knowledge-many", "judged-code")
+"""Each of the first two is tested with weights from the shippable boards less itself and the third; the third goes with
+the second.
+All other boards are tested with weights from these three and `samples`."""
+IN_BOTH = "gemini-1.5-pro"
 OWN_PAIRS = [
     "reasoning llama-3.1-8b qwen2-7b",
     "reasoning gemma-2-9b phi-3.5-mini",
@@ -69,11 +72,18 @@ def records(board):
 
 
 @cache
-def weights(for_second):
-    names = [
-        name for name in (*fit_weights.POOLS, "reasoning-many") if (name in SECOND) != for_second or name == "samples"
-    ]
-    boards = {name.removesuffix("-many") if "reasoning" in name else name: records(name) for name in names}
+def weights(held_out):
+    """`held_out` is one of the first two of `LARGE`, or None for the weights that test the other boards."""
+    if held_out is None:
+        boards = {name.replace("reasoning-many", "reasoning"): records(name) for name in (*LARGE, "samples")}
+    else:
+        boards = {name: records(name) for name in fit_weights.POOLS if name not in (held_out, "judged-code")}
+        if held_out != "reasoning-many":
+            boards["reasoning"] = fit_weights.read_board(sys.argv[1], "reasoning")
+        boards = {
+            name: [record.only([each for each in record.lineages() if each != IN_BOTH]) for record in board]
+            for name, board in boards.items()
+        }
     return fit_weights.fit_weights(fit_weights.prepare(boards))
 
 
@@ -108,7 +118,9 @@ def task(name, shipped=False, without=()):
     """A board, and perhaps some of its lineages. The others' answers are not there to learn from."""
     board, *lineages = name.split()
     corpus = Corpus.read([record.only(lineages or None) for record in records(board)], complete=True)
-    start = shipped_weights() if shipped else weights(board in SECOND)
+    start = (
+        shipped_weights() if shipped else weights(board.replace("judged-code", LARGE[1]) if board in LARGE else None)
+    )
     return Task(corpus, TrainingSet.of(corpus, {"without": without}, start), by_strength(corpus.rows)[0])
 
 
@@ -123,7 +135,7 @@ def with_labels(data, labelled, default):
         rows=rows,
         labels=labels,
         label_kind=data.label_kind if labelled.any() else None,
-        policy=Policy((default,)),
+        policy=Policy((default,) if default else ()),
     )
 
 
@@ -131,9 +143,13 @@ def picks(selector, data):
     return [decision.index for decision in selector.decide_groups(selector.scorer(data.table), data.choices)]
 
 
-def no_labels(task):
-    data = with_labels(task.data, np.zeros(len(task.data.rows), dtype=bool), task.best)
+def no_labels(task, names_default=True):
+    data = with_labels(task.data, np.zeros(len(task.data.rows), dtype=bool), task.best if names_default else None)
     return task.labels(picks(fit_selector(data, plan=False), data))
+
+
+def no_labels_or_default(task):
+    return no_labels(task, names_default=False)
 
 
 def few_labels(task):
@@ -232,7 +248,12 @@ def targets():
     groups = {"close pairs": OWN_PAIRS + STRONG_PAIRS, "pools": POOLS}
     boards = ["reasoning", "science", "facts", "judged-code", "verifiers", "tools", "puzzles", "chat"]
     every = {"strong pairs": STRONG_PAIRS, "small pairs": OWN_PAIRS, **{f"`{name}`": [name] for name in boards}}
-    for labels, method, work in (("none", no_labels, groups), (LABELS, few_labels, groups), ("all", all_labels, every)):
+    for labels, method, work in (
+        ("none", no_labels, groups),
+        ("none, and no default", no_labels_or_default, groups),
+        (LABELS, few_labels, groups),
+        ("all", all_labels, every),
+    ):
         method = cache(method)
         for name, members in work.items():
             tasks = [task(member) for member in members]
@@ -247,6 +268,10 @@ def targets():
             print_row(
                 labels, name, points(task(name), method), *(points(task(name), rival).split()[0] for rival in rivals)
             )
+
+    print_head("No labels, with the shipped weights", "light, in points", "with no default")
+    for name in LOPSIDED:
+        print_row(name, *(points(task(name, shipped=True), method) for method in (no_labels, no_labels_or_default)))
 
     print_head("All labels, with the shipped weights", "light", "on the reserved 40%")
     for name in ("reasoning", "science", "facts", "judged-code", "puzzles"):

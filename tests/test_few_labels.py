@@ -48,6 +48,14 @@ def test_with_no_labels_it_beats_the_best_model_on_real_answers():
     assert "an estimate" in str(tiebreak.select(rows[:3], selector).write("/dev/null"))
 
 
+@pytest.mark.parametrize("labels", [0, 100])
+def test_weak_lineages_do_not_outvote_a_default_that_is_far_ahead(labels):
+    rows = make_board(400, strengths={"best": 0.9, "a": 0.55, "b": 0.45, "c": 0.3, "d": 0.2}, tell=0)
+    assert solved(rows, default="best") < alone(rows, "best") - 8
+    selector = tiebreak.fit(unlabelled(rows, labels), default="best")
+    assert solved(rows, selector) >= alone(rows, "best") - 3
+
+
 def test_only_the_questions_whose_labels_were_used_are_left_out_of_a_test():
     rows = make_board(60)
     for labelled in (0, 25):

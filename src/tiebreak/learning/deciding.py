@@ -10,6 +10,7 @@ import numpy as np
 from tiebreak.learning.dataset import TrainingSet
 from tiebreak.learning.model_selection import is_real
 from tiebreak.learning.splits import spread
+from tiebreak.learning.starting import guard_of
 from tiebreak.ranker.calibration import Basis, Calibration, platt
 from tiebreak.ranker.familiarity import KnownKinds
 from tiebreak.ranker.learned import Learned
@@ -30,6 +31,8 @@ DROP_ERRORS = 2.0
 """How far a plain rule must lead a ranker with built-in weights, in standard errors, to take its place."""
 KEEP_ERRORS = 0.5
 """The lead that keeps any other ranker. It is low because half an ensemble makes each estimate."""
+FAR_AHEAD = 1.5
+"""From this guard on, a vote is likely to lose to the default, so with no labels it is not taken."""
 
 
 def picked_rows(groups: Sequence[Group], decisions: Sequence[Decision]) -> Integers:
@@ -106,7 +109,9 @@ def with_best_rule(selector: Learned, held_out: Scorer, data: TrainingSet) -> Le
     selector = replace(selector, provenance=replace(selector.provenance, findings=findings))
 
     ranker, may_vote = selector.ranker, data.recipe.preset.compares
-    votes = may_vote and (not known.any() or results["vote"].sum() > results["lineage"].sum())
+    votes = may_vote and (
+        results["vote"].sum() > results["lineage"].sum() if known.any() else guard_of(data) < FAR_AHEAD
+    )
     better: Rule = "vote" if votes else "lineage"
     lead = results["learned"] - results[better]
     if ranker.prior and (ranker.prior.trust > 0 or selector.has_verifier):

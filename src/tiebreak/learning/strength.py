@@ -15,6 +15,9 @@ SETTLING = 30
 ROUNDS = 12
 WRONG_ANSWERS = 4
 """The likely wrong answers that a mistake is taken to fall among."""
+UNEQUAL = (0.037, 0.12)
+"""The deviation of the lineages' log rates of agreement at which the default's guard starts, and is at its largest."""
+LARGEST_GUARD = 4.0
 
 
 def strength_clues(
@@ -83,6 +86,25 @@ def pool_kind(lineages: Sequence[str]) -> str:
 
 def head_starts(clues: np.ndarray, lineages: Sequence[str], weights: Mapping[str, float]) -> dict[str, float]:
     return dict(zip(lineages, (clues @ [weights[name] for name in CLUES]).round(4).tolist(), strict=True))
+
+
+def default_guard(table: FeatureTable, groups: Sequence[Group], lineages: Sequence[str], default: str) -> float:
+    """A further head start, in logits, for a default that is among the stronger of unequal lineages.
+
+    Agreement cannot show how far ahead the best lineage is: where it alone is right, it looks like a lone mistake. But
+    the weaker a lineage is, the less it agrees with the rest, and where lineages differ much the best is far ahead.
+    """
+    numbers = {name: place for place, name in enumerate(lineages)}
+    agreed, met = np.full(len(lineages), SETTLING / 3), np.full(len(lineages), float(SETTLING))
+    for _, rows in by_size(groups):
+        answers, who = table.answer_index[rows], _numbered(table, rows, numbers)
+        others = who[:, :, None] != who[:, None, :]
+        np.add.at(met, who, others.sum(2))
+        np.add.at(agreed, who, (others & (answers[:, :, None] == answers[:, None, :])).sum(2))
+    rates = np.log(agreed / met)
+    if rates[numbers[default]] < rates.mean():
+        return 0.0
+    return float(np.interp(rates.std(), UNEQUAL, (0, LARGEST_GUARD)))
 
 
 def find_overlaps(table: FeatureTable, groups: Sequence[Group], lineages: Sequence[str]) -> dict[str, dict[str, float]]:
