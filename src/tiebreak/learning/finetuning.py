@@ -52,7 +52,7 @@ def with_trained_critic(data: TrainingSet, weights: Floats, halves: Flags) -> Tr
             finetune(untrained, examples, data.recipe.epochs, 2 * data.recipe.seed + member, data.cache.folder)
         )
         copy = Critic(**untrained.settings(), files=files[-1:])
-        unseen = dict.fromkeys(np.flatnonzero(~trains & data.contested).tolist(), 0)
+        unseen = dict.fromkeys(np.flatnonzero(~trains & (data.contested | data.recipe.preset.balanced)).tolist(), 0)
         logits = np.fmax(logits, table.with_signals([copy], data.cache, unseen).select(["critic.logit"]))
     return replace(
         data,

@@ -18,10 +18,10 @@ def outcome(labels: Sequence[float], default: int) -> str:
 
 
 def question_weights(data: TrainingSet, policy: Policy, *, balanced: bool) -> Floats:
-    """A model that reads one reply learns from the questions that need scores. `balanced` evens the four outcomes."""
+    """`balanced` evens the four outcomes. Where both are right they agree, so it needs the agreed questions too."""
     if data.recipe.preset.compares and not balanced:
         return np.ones(len(data.rows), dtype=np.float32)
-    weights = (data.contested & data.labelled).astype(np.float32)
+    weights = ((data.contested | balanced) & data.labelled).astype(np.float32)
     if balanced and weights.any():
         used = np.flatnonzero(weights).tolist()
         outcomes = [

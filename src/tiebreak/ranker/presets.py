@@ -26,13 +26,14 @@ class Preset:
     backbone: str | None = None
     reads: Part = "whole"
     balanced: bool = False
-    """The four outcomes (only the default right, only another, both, neither) count equally in training."""
+    """The four outcomes (only the default right, only another, both, neither) count equally in training, so its
+    model also reads the questions on which the answers agree."""
     members: int = 8
 
 
 PRESETS: dict[Method, Preset] = {
     "light": Preset(EVERYTHING, ONE_REPLY, compares=True, members=4),
     "full": Preset(EVERYTHING, ONE_REPLY, compares=True, members=4, backbone=PROBE, reads="ending"),
-    "critic": Preset((*ONE_REPLY, "wording"), backbone=ENCODER, balanced=True),
+    "critic": Preset((), backbone=ENCODER, reads="parts", balanced=True),
     "router": Preset(("prompt", "wording", "lineage"), ("prompt", "probe"), backbone=ENCODER, reads="prompt"),
 }

@@ -67,6 +67,7 @@ class Recipe(BaseModel):
         if not preset.backbone or "probe" in self.without:
             return None
         if self.tune != "frozen":
-            return Critic(self.backbone or ENCODER, lora=self.tune == "lora", reads=self.reads or "whole")
+            reads = (self.reads or "whole") if preset.compares else preset.reads
+            return Critic(self.backbone or ENCODER, lora=self.tune == "lora", reads=reads)
         loss = preset.reads != "prompt" and "loss" not in self.without
         return Probe(self.backbone or preset.backbone, loss, reads=self.reads or preset.reads)

@@ -1,8 +1,9 @@
-"""A transformer that turns a prompt and one answer into a vector, in as many windows as they need."""
+"""A transformer that turns a prompt and one answer into vectors, in as many windows as they need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ SHORT_WINDOW, LONG_WINDOW = 256, 2048
 ENDING = 24
 """The last tokens of an answer are pooled apart from the rest: the conclusion is there."""
 CPU_TOKENS = 2048
+TEXTS_AT_ONCE = 32
+"""Whose every token's state is held in memory."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Window:
 
 
 class Encoder(nn.Module):
-    def __init__(self, base: LocalModel) -> None:
+    def __init__(self, base: LocalModel, depth: float = 1) -> None:
+        """`depth` is the share of its layers to keep, from the bottom."""
         super().__init__()
         weights, spec = base.weights, base.spec
         if base.adapter or spec.nf4:
@@ -47,29 +51,35 @@ class Encoder(nn.Module):
             network = transformers.AutoModel.from_pretrained(**source, **options, dtype=torch.float32)
         self.network: Any = network.to(self.device)
         config = network.config.get_text_config()
+        lists = (module for module in network.modules() if isinstance(module, nn.ModuleList))
+        stacks = [stack for stack in lists if len(stack) == config.num_hidden_layers]
+        if len(stacks) == 1:
+            del stacks[0][max(1, round(depth * config.num_hidden_layers)) :]
         self.width = 2 * config.hidden_size
         limit = min(getattr(config, "max_position_embeddings", None) or LONG_WINDOW, self.tokenizer.model_max_length)
         self.window = min(limit, spec.context or (SHORT_WINDOW if limit <= 514 else LONG_WINDOW))
+        tokenizer = self.tokenizer
+        self._opening = [token for token in (tokenizer.cls_token_id, tokenizer.bos_token_id) if token is not None][:1]
+        self._separator = next(x for x in (tokenizer.sep_token_id, tokenizer.eos_token_id, 0) if x is not None)
 
     def windows(self, pairs: Sequence[tuple[str, str]]) -> list[list[Window]]:
-        """Windows are laid from the end, so the conclusion has as much before it as fits."""
-        tokenizer = self.tokenizer
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        prompts, answers = (tokenizer([pair[side] for pair in pairs], **options)["input_ids"] for side in (0, 1))
-        opening = [token for token in (tokenizer.cls_token_id, tokenizer.bos_token_id) if token is not None][:1]
-        separator = [token for token in (tokenizer.sep_token_id, tokenizer.eos_token_id, 0) if token is not None][:1]
-        room, result = self.window - 2, []
-        for prompt, answer in zip(prompts, answers, strict=True):
-            tokens = prompt + separator + answer
+        result, margins = [], ((0, 0), (len(self._opening), 1))
+        for prompt, answer in map(self._tokens, pairs):
+            tokens = [*prompt, self._separator, *answer]
             shares = np.zeros((2, len(tokens)), dtype=np.float32)
             shares[0] = 1 / len(tokens)
             shares[1, -ENDING:] = 1 / min(ENDING, len(tokens))
-            parts = [slice(max(0, stop - room), stop) for stop in range(len(tokens), 0, -room)]
-            margins = ((0, 0), (len(opening), 1))
-            result.append(
-                [Window(opening + tokens[part] + separator, np.pad(shares[:, part], margins)) for part in parts]
-            )
+            result.append([Window(window, np.pad(shares[:, span], margins)) for span, window in self._laid(tokens)])
         return result
+
+    def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        return self.tokenizer(list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
+
+    def _laid(self, tokens: list[int]) -> list[tuple[slice, list[int]]]:
+        """Windows are laid from the end, so the conclusion has as much before it as fits."""
+        room = self.window - 2
+        spans = [slice(max(0, stop - room), stop) for stop in range(len(tokens), 0, -room)]
+        return [(span, [*self._opening, *tokens[span], self._separator]) for span in spans]
 
     def forward(self, texts: Sequence[Sequence[Window]]) -> Tensor:
         """(texts, `width`)."""
@@ -82,18 +92,39 @@ class Encoder(nn.Module):
         return pooled.index_add(0, owners, torch.stack(rows))
 
     def _pool(self, windows: list[Window]) -> list[Tensor]:
-        length = -(-len(windows[0].tokens) // 16) * 16  # Few distinct shapes keep the caches of kernels small.
+        states = self._states([window.tokens for window in windows])
+        states = nn.functional.layer_norm(states, states.shape[-1:])
+        shares = [np.pad(window.shares, ((0, 0), (0, states.shape[1] - len(window.tokens)))) for window in windows]
+        return list((torch.from_numpy(np.stack(shares)).to(self.device) @ states).flatten(1))
+
+    def _states(self, windows: list[list[int]]) -> Tensor:
+        """(windows, tokens, hidden size). The longest window comes first."""
+        length = -(-len(windows[0]) // 16) * 16  # Few distinct shapes keep the caches of kernels small.
         length = min(length, self.window)
-        tokens = torch.tensor([window.tokens + [0] * (length - len(window.tokens)) for window in windows])
-        mask = torch.arange(length) < torch.tensor([len(window.tokens) for window in windows])[:, None]
-        shares = np.stack([np.pad(window.shares, ((0, 0), (0, length - len(window.tokens)))) for window in windows])
+        tokens = torch.tensor([window + [0] * (length - len(window)) for window in windows])
+        mask = torch.arange(length) < torch.tensor([len(window) for window in windows])[:, None]
         with torch.autocast(self.device.type, torch.bfloat16) if self._rounds else ExitStack():
             states = self.network(input_ids=tokens.to(self.device), attention_mask=mask.to(self.device))[0]
-        states = nn.functional.layer_norm(states.float(), states.shape[-1:])
         self.usage.calls += 1
         self.usage.tokens += int(mask.sum())
-        return list((torch.from_numpy(shares).to(self.device) @ states).flatten(1))
+        return states.float()
 
     @torch.inference_mode()
     def encode(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
         return self.eval()(self.windows(pairs)).cpu().numpy()
+
+    def token_states(self, texts: Sequence[Sequence[str]]) -> Iterator[list[NDArray[np.float32]]]:
+        """Each text's parts are read as one sequence. For each part, a unit vector for each of its tokens."""
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            batch = [self._tokens(parts) for parts in texts[start : start + TEXTS_AT_ONCE]]
+            laid = [self._laid([x for part in parts for x in (*part, self._separator)])[::-1] for parts in batch]
+            windows = [window for spans in laid for _, window in spans]
+            rows = iter(self._budget.run_padded(windows, len, self._unit_states))
+            for parts, spans in zip(batch, laid, strict=True):
+                states = np.concatenate([next(rows)[len(self._opening) : len(window) - 1] for _, window in spans])
+                ends = accumulate(len(part) + 1 for part in parts)
+                yield [states[end - 1 - len(part) : end - 1] for part, end in zip(parts, ends, strict=True)]
+
+    @torch.inference_mode()
+    def _unit_states(self, windows: list[list[int]]) -> list[NDArray[np.float32]]:
+        return list(nn.functional.normalize(self._states(windows), dim=-1).cpu().numpy())
