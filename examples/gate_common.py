@@ -1,15 +1,15 @@
 """What the two small gate runs share."""
 
+import json
 import logging
 import sys
-from collections import Counter
 from pathlib import Path
-
-from questions import questions
 
 import tiebreak
 
-DECODING = tiebreak.Decoding(max_tokens=96)
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+DECODING = tiebreak.Decoding(max_tokens=128)
+"""As for the answers in this folder."""
 
 
 def start(name):
@@ -20,22 +20,29 @@ def start(name):
     return folder
 
 
-def by_wording(sizes, seed):
-    """`sizes[n]` questions in each kind's wording n, so that whole sources can make parts of unequal size."""
-    taken, rows = Counter(), []
-    for row in questions(6 * 8 * max(sizes), seed):
-        taken[row["source"]] += 1
-        if taken[row["source"]] <= sizes[int(row["source"][-1])]:
-            rows.append(row)
+def answered(lineages):
+    """This folder's 600 questions and graded answers. `lineages` gives each model its name in the protocol."""
+    texts = (Path(__file__).with_name(name).read_text() for name in ("train.jsonl", "test.jsonl"))
+    rows = [json.loads(line) for text in texts for line in text.splitlines()]
+    for row in rows:
+        del row["generation"]
+        row["candidates"] = [
+            c | {"lineage": lineages[c["lineage"]]} for c in row["candidates"] if c["lineage"] in lineages
+        ]
     return rows
 
 
-def roll_out(folder, prompts, lineages, parts, default):
-    if not (folder / "rollouts.jsonl").exists():
-        print(tiebreak.generate(prompts, lineages, decoding=DECODING).write(folder / "rollouts.jsonl"))
+def generated(path, prompts, lineages):
+    if not path.exists():
+        print(tiebreak.generate(prompts, lineages, decoding=DECODING).write(path))
+    return tiebreak.read(path)
+
+
+def sealed(folder, rows, parts, default):
+    """The development part, without its labels."""
     if not (folder / "data").exists():
-        graded = list(tiebreak.grade(folder / "rollouts.jsonl"))
-        print(tiebreak.gate.seal(graded, folder / "data", parts=parts, default=default))
+        print(tiebreak.gate.seal(rows, folder / "data", parts=parts, default=default))
+    return list(tiebreak.read(folder / "data" / "development.jsonl"))
 
 
 def run_protocol(folder, name, changes):
