@@ -99,3 +99,9 @@ def test_a_selector_from_a_later_release(tmp_path):
     (tmp_path / "selector.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="newer tiebreak"):
         tiebreak.load(tmp_path)
+
+
+def test_a_large_batch_gives_the_same_picks_as_small_ones(light_selector):
+    rows = make_board(300, seed=5)
+    small = [pick for start in range(0, 300, 50) for pick in tiebreak.select(rows[start : start + 50], light_selector)]
+    assert list(tiebreak.select(rows, light_selector)) == small
