@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 import textwrap
+from typing import get_args
 
 import tiebreak
 from tiebreak import options
@@ -58,16 +59,12 @@ def section(name, function):
 
 
 def shared_options():
-    flags = {name: flag for group in GROUPS for name, flag in options.flags(group).items()}
-    rows = [
-        [
-            f"`{name}`",
-            f"`{' '.join(filter(None, ['--' + (flag.name or name).replace('_', '-'), flag.metavar]))}`",
-            flag.help,
-        ]
-        for name, flag in flags.items()
-    ]
-    return table(["Keyword", "On the command line", "Meaning"], *rows)
+    rows = {}
+    for name, flag in (item for group in GROUPS for item in options.flags(group).items()):
+        value = flag.metavar or "|".join(get_args(flag.choices))
+        spelling = f"--{(flag.name or name).replace('_', '-')} {value}".strip()
+        rows[name] = [f"`{name}`", f"`{spelling}`", flag.help]
+    return table(["Keyword", "On the command line", "Meaning"], *rows.values())
 
 
 def reference():
