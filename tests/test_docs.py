@@ -1,6 +1,7 @@
 """Runs every `sh` and `python` block in the docs, against a wheel built from this checkout.
 
-A `text output` block holds what the block before it prints. `make docs` rewrites those, and the API page.
+A `text output` block holds what the block before it prints. In a `text approximate` one the figures may differ, since
+rounding differs between CPUs and trees fitted on labels can turn on it. `make docs` rewrites both, and the API page.
 """
 
 import inspect
@@ -19,7 +20,9 @@ import tiebreak
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```(sh|python)\n((?:(?!```).*\n)*)```\n(\n```text output\n(?:(?!```).*\n)*```\n)?", re.M)
+BODY = r"((?:(?!```).*\n)*)```\n"
+BLOCK = re.compile(rf"^```(sh|python)\n{BODY}(?:\n```text (output|approximate)\n{BODY})?", re.M)
+REFRESH = bool(os.environ.get("REFRESH_DOCS"))
 PROGRESS = re.compile(r"^[A-Z][\w -]*: [\d,]+( of [\d,]+)?\n", re.M)
 """Printed only when a machine is slow."""
 
@@ -28,8 +31,12 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
+def words(text):
+    return re.sub(r"[-+<]?[\d.,]*\d", "0", text).split()
+
+
 def assert_current(page, text):
-    if os.environ.get("REFRESH_DOCS") and page.read_text() != text:
+    if REFRESH and page.read_text() != text:
         page.write_text(text)
     assert page.read_text() == text, f"{name(page)} is out of date; run `make docs`"
 
@@ -49,19 +56,21 @@ def test_the_examples_run_and_print_what_is_shown(page, installed, tmp_path):
     env = os.environ | installed | {"TIEBREAK_CACHE": str(tmp_path / "cache"), "PYTHONUNBUFFERED": "1"}
 
     def run(block):
-        language, code, shown = block.groups()
+        language, code, kind, shown = block.groups()
         command = ["bash", "-euo", "pipefail", "-c", code] if language == "sh" else [sys.executable, "-c", code]
         result = subprocess.run(command, cwd=tmp_path, env=env, stdout=PIPE, stderr=STDOUT, text=True)
         assert result.returncode == 0, f"{code}\n{result.stdout}"
         printed = PROGRESS.sub("", result.stdout)
-        return f"```{language}\n{code}```\n" + (f"\n```text output\n{printed}```\n" if shown else "")
+        if kind == "approximate" and not REFRESH and words(printed) == words(shown):
+            printed = shown
+        return f"```{language}\n{code}```\n" + (f"\n```text {kind}\n{printed}```\n" if kind else "")
 
     assert_current(page, BLOCK.sub(run, page.read_text()))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_all_shown_output_follows_a_block_that_is_run(page):
-    assert "```text output" not in BLOCK.sub("", page.read_text())
+    assert "```text " not in BLOCK.sub("", page.read_text())
 
 
 @pytest.mark.parametrize(("verb", "function"), api_page.callables().items())
