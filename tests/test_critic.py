@@ -257,7 +257,8 @@ def test_a_killed_fit_keeps_its_model_passes_and_the_old_selector(tiny, tmp_path
     folder, cache = shutil.copytree(light_selector, tmp_path / "s"), tmp_path / "cache" / "results-v2.sqlite"
     data = save(tmp_path / "rows.jsonl", make_board(3000))
     with subprocess.Popen(
-        [*COMMAND, "fit", data, "-o", folder, "--backbone", tiny("llama")], stderr=subprocess.DEVNULL
+        [*COMMAND, "fit", data, "-o", folder, "--method", "critic", "--backbone", tiny("llama")],
+        stderr=subprocess.DEVNULL,
     ) as process:
         wait_until(lambda: cache.exists() and cache.stat().st_size > 150_000)
         process.kill()
