@@ -231,15 +231,12 @@ def test_a_signal_stops_a_hung_run_and_keeps_finished_answers(upstream, cli, tmp
     server, output = upstream(script), tmp_path / "out.jsonl"
     prompts = save(tmp_path / "p.jsonl", [{"prompt": str(n)} for n in range(5)])
     arguments = ["generate", prompts, "--lineage", f"m={server.url},concurrency=1", "-o", output]
-    # A test runner in the background hands down an ignored Ctrl-C.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen([*COMMAND, *arguments]) as process:
         try:
             wait_until(hung.is_set)
             process.send_signal(stop)
             assert process.wait(50) == 128 + stop
         finally:
-            signal.signal(signal.SIGINT, before)
             process.kill()
     released.set()
     assert cli(*arguments).code == 0

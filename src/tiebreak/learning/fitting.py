@@ -59,6 +59,10 @@ def fit_with(
         extractor=extractor_for(given),
         unlabelled=True,
     )
+    if corpus.label_kind is None and given.get("default") is None and len(corpus.lineages) > 1:
+        corpus.notes.append(
+            "If you know that one model is much the best, name it with --default, or it may be outvoted."
+        )
     selector = _with_provenance(fit_selector(TrainingSet.of(corpus, given), record=True), corpus)
     files = stored_files(selector)
     if output is not None:
