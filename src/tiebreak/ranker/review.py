@@ -15,7 +15,8 @@ from tiebreak.answers.question import Question
 from tiebreak.errors import InputError
 from tiebreak.signals.table import Flags
 
-CHANCE_OF_MISSING = 0.05
+CHANCE_OF_MISSING = 0.03
+"""In the long run. A batch as large as the labelled set has as much noise again, and falls short 9% of the time."""
 STEPS = 100
 
 
