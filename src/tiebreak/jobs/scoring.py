@@ -18,7 +18,6 @@ from tiebreak.signals.asking import announce_calls
 from tiebreak.signals.computing import compute, first_column
 from tiebreak.signals.registry import check_scores, named_signals, score_names
 from tiebreak.signals.signal import ItemSignal, Signal
-from tiebreak.wording import counted
 
 
 def score(
@@ -122,4 +121,4 @@ class Score(Task[Record]):
     def conclude(self, summary: Summary) -> None:
         super().conclude(summary)
         check_scores(self._by, self._scores)
-        summary.notes += [f"{counted(self.cache.hits, 'score')} came from the cache."] if self.cache.hits else []
+        summary.notes += self.cache.notes()

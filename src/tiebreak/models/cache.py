@@ -14,6 +14,7 @@ from tiebreak.models.protocol import Failure, Model
 from tiebreak.options import CacheLike
 from tiebreak.progress import log
 from tiebreak.records.digest import digest
+from tiebreak.wording import counted
 
 if TYPE_CHECKING:
     import numpy as np
@@ -39,6 +40,10 @@ class Cache:
         self.hits = 0
         """Results that came from the disk."""
         self._trusted_until: dict[str, float] = {}
+
+    def notes(self) -> list[str]:
+        """What a run's summary says of it."""
+        return [f"{counted(self.hits, 'score')} came from the cache."] if self.hits else []
 
     def remember(
         self,

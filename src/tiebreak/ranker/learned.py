@@ -148,8 +148,7 @@ class Learned(Ranking):
     @property
     def _is_plain(self) -> bool:
         """It runs only the package's own code, which keeps no state, so a forked process can stand in for this one."""
-        signals = self.all_signals
-        return self.extractor is None and all(signal.cost == "free" and signal.origin is None for signal in signals)
+        return self.is_quick and self.extractor is None
 
     @property
     def batch_size(self) -> int:

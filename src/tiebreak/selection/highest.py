@@ -47,7 +47,7 @@ class SignalSelector(Selector):
     def notes(self) -> list[str]:
         paid = [(signal.name, usage_of([signal]).calls) for signal in self.all_signals if signal.cost == "paid"]
         made = [f"The {name} signal made {counted(calls, 'call')}." for name, calls in paid if calls]
-        return made + [f"{counted(self.cache.hits, 'score')} came from the cache."] * bool(self.cache.hits)
+        return made + self.cache.notes()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
