@@ -222,7 +222,7 @@ def test_a_bare_number_joins_a_unit_only_if_no_other_is_given():
     ],
 )  # fmt: skip
 def test_options_are_found_however_they_are_written(prompt):
-    context = Context.of(prompt)
+    context = Context(prompt)
     assert context.options == {"A": "red", "B": "blue", "C": "green"}
     assert "blue" not in context.stem
     own = list(context.labels)[1]
@@ -240,7 +240,7 @@ def test_options_are_found_however_they_are_written(prompt):
     ],
 )  # fmt: skip
 def test_other_lists_are_not_options(prompt):
-    assert Context.of(prompt).options == {}
+    assert Context(prompt).options == {}
 
 
 @pytest.mark.parametrize(

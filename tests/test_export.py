@@ -72,7 +72,7 @@ def test_the_command_keeps_the_users_columns_and_counts_what_it_leaves_out(cli, 
         "lineage": "b",
         "id": 1,
     }
-    assert "3 questions: 1 examples from labels, 1 left out with no label" in result.err
+    assert "3 questions: 1 exported from labels, 1 left out with no label" in result.err
     for arguments, message in [
         (["-o", rows], "would destroy"),
         (["-o", tmp_path / "train.csv"], "written as .jsonl"),

@@ -25,6 +25,12 @@ class Flag:
     """Its name on the command line, where that is not its own."""
 
 
+class FileText(str):
+    """An option's text that remembers the file it was read from."""
+
+    path: str
+
+
 class Reading(TypedDict, total=False):
     """What counts as a reply's answer."""
 

@@ -243,8 +243,7 @@ def _f_score(a: str, b: str, beta: int) -> float:
     return (1 + beta**2) * len(ours & theirs) / total if total else 1.0
 
 
-def overlap(a: Counter[Hashable], b: Counter[Hashable]) -> float:
-    """The Dice coefficient."""
+def dice(a: Counter[Hashable], b: Counter[Hashable]) -> float:
     total = a.total() + b.total()
     return 2 * sum(min(a[item], b[item]) for item in a.keys() & b.keys()) / total if total else 1.0
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from tiebreak.answers.answer import Answer
-from tiebreak.answers.code import overlap, program_similarity
+from tiebreak.answers.code import dice, program_similarity
 from tiebreak.answers.context import Context
 from tiebreak.answers.languages import vocabulary
 from tiebreak.answers.options import mentioned_option
@@ -69,13 +69,13 @@ def similarity(a: Answer, b: Answer) -> float:
 
 def _likeness(a: Answer, b: Answer) -> float:
     if a.kind != b.kind:
-        return 0.0 if "options" in (a.kind, b.kind) else overlap(_grams(a.text), _grams(b.text))
+        return 0.0 if "options" in (a.kind, b.kind) else dice(_grams(a.text), _grams(b.text))
     match a.kind:
         case "quantity" if a.number is not None and b.number is not None:
             scale = max(abs(a.number), abs(b.number)) or 1
             return 0.5 * max(0.0, 1 - abs(a.number - b.number) / scale) ** 4
         case "options":
-            return overlap(Counter(a.value), Counter(b.value))
+            return dice(Counter(a.value), Counter(b.value))
         case "json":
             return json_similarity(a.value, b.value)
         case "calls":
@@ -83,8 +83,8 @@ def _likeness(a: Answer, b: Answer) -> float:
         case "program":
             return program_similarity(a.text, b.text)
         case "formula" | "phrase":
-            return overlap(_spelling(a.key or ""), _spelling(b.key or ""))
-    return overlap(_grams(a.text), _grams(b.text))
+            return dice(_spelling(a.key or ""), _spelling(b.key or ""))
+    return dice(_grams(a.text), _grams(b.text))
 
 
 @lru_cache(maxsize=256)

@@ -44,10 +44,6 @@ class Context:
     """The answer is known to be a number, whatever the prompt says."""
     cache: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
 
-    @classmethod
-    def of(cls, prompt: str) -> "Context":
-        return cls(prompt)
-
     @cached_property
     def language(self) -> str:
         return self.spoken or language_of(self.prompt)

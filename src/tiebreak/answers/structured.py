@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tiebreak.answers.code import code_blocks, is_program, overlap, parse_python
+from tiebreak.answers.code import code_blocks, dice, is_program, parse_python
 
 NO_JSON: Any = object()
 DEEPEST = 100
@@ -120,7 +120,7 @@ def _normal(value: Any) -> Any:
 
 def json_similarity(a: Any, b: Any) -> float:
     """From 0 to 1: the share of their leaves that two values have in common."""
-    return overlap(Counter(_leaves(a)), Counter(_leaves(b)))
+    return dice(Counter(_leaves(a)), Counter(_leaves(b)))
 
 
 def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[Hashable]:
@@ -176,7 +176,7 @@ def calls_similarity(a: Sequence[Call], b: Sequence[Call]) -> float:
     def parts(calls: Sequence[Call]) -> Counter[Hashable]:
         return Counter(part for name, arguments in calls for part in (name, *_leaves(arguments, (name,))))
 
-    return overlap(parts(a), parts(b))
+    return dice(parts(a), parts(b))
 
 
 def _without_id(entry: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tiebreak.errors import InputError
-from tiebreak.options import Flag, Form, flags
+from tiebreak.options import Choosing, FileText, Flag, Form, flags
 
 if TYPE_CHECKING:
     from tiebreak.records.io.reading import Dataset
@@ -32,14 +32,9 @@ Columns = Annotated[
     Option("--column", metavar="FIELD=NAME", help="The column that holds a field, as in prompt=Frage. Repeatable."),
 ]
 Output = Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Where to write; else standard output.")]
-Default = Annotated[
-    str | None,
-    Option(metavar="LINEAGE", help="Kept when evidence is thin. Else the strongest in training, or the row's first."),
-]
+Default = Annotated[str | None, Option(metavar="LINEAGE", help=flags(Choosing)["default"].help)]
 Lineages = Annotated[str | None, Option(metavar="A,B", help="Choose among these lineages only.")]
-Cache = Annotated[
-    str | None, Option(metavar="DIR", help="Where model results are kept; 'off' for nowhere. Else ~/.cache/tiebreak.")
-]
+Cache = Annotated[str | None, Option(metavar="DIR", help=flags(Choosing)["cache"].help)]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster; 'local' starts one here.")]
 SavedSelector = Annotated[Path | None, Option("--selector", metavar="DIR", help="A selector that `fit` saved.")]
 Seed = Annotated[int, Option(metavar="N", min=0, help="Seeds every random choice.")]
@@ -84,7 +79,9 @@ def cache_folder(value: str | None) -> str | bool | None:
 def _file_text(path: Path) -> str:
     from tiebreak.signals.judge import read_template
 
-    return read_template(path)
+    text = FileText(read_template(path))
+    text.path = str(path)
+    return text
 
 
 _FORMS: dict[Form, tuple[Any, Callable[[Any], Any]]] = {

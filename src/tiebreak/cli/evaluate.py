@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Context, Option, echo
+from typer import Option, echo
 
 import tiebreak
 from tiebreak import options as shared
@@ -12,7 +12,6 @@ from tiebreak.cli import arguments as a
 
 @a.taking(shared.Evaluating)
 def evaluate(
-    context: Context,
     files: a.Files,
     selector: a.SavedSelector = None,
     json: Annotated[bool, Option("--json", help="Print JSON instead of the table.")] = False,
@@ -25,18 +24,11 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Is choosing worth it? With no labels, it reports how the lineages differ."""
-    from tiebreak.evaluation.next_command import FileText
     from tiebreak.records.io.overwriting import protect_inputs
 
     dataset = a.dataset(files, column)
-    paths = {
-        name: str(context.params[name]) for name in options if shared.flags(shared.Evaluating)[name].form == "file"
-    }
-    for name, path in paths.items():
-        options[name] = FileText(options[name])
-        options[name].path = path
     if html:
-        protect_inputs(html, dataset, selector, *paths.values())
+        protect_inputs(html, dataset, selector)
     result = tiebreak.evaluate(
         dataset,
         selector=selector,

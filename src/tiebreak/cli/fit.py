@@ -20,10 +20,8 @@ def fit(
     **options: Any,
 ) -> None:
     """Learn a selector, from whatever labels there are: none, some or all."""
-    from tiebreak.report.fitting import describe
-
     selector = tiebreak.fit(a.dataset(files, column), output, lineages=a.names(lineages), **options)
     again = [signal.origin for signal in selector.signals if signal.origin]
     again += [f"--key {options['key']}"] if "key" in options else []
     command = " ".join(["tiebreak select FILE --selector", shlex.quote(str(output)), *again])
-    echo(f"{describe(selector)}\nSaved. Next: {command}", err=True)
+    echo(f"{tiebreak.describe(selector)}\nSaved. Next: {command}", err=True)

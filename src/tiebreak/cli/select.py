@@ -22,7 +22,7 @@ def select(
 ) -> None:
     """Pick one whole answer a question.
 
-    With no selector, score or judge, equivalent final answers vote. The output may be .jsonl, .csv, .tsv or .parquet.
+    With no selector, score or judge, equivalent final answers vote. The output may be .jsonl, .csv, .xlsx or .parquet.
     """
     run = tiebreak.select(
         a.dataset(files, column), selector, lineages=a.names(lineages), keep=a.names(keep), ray=ray, **options

@@ -1,7 +1,7 @@
 """Runs token sequences through a causal model, sharing prefixes by a tree, by a forked cache, or not at all."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -36,6 +36,10 @@ class Output:
     """(positions, width), from the layer that was asked for."""
 
 
+def layer_stacks(modules: Iterable[nn.Module], depth: int) -> list[nn.ModuleList]:
+    return [module for module in modules if isinstance(module, nn.ModuleList) and len(module) == depth]
+
+
 class Engine:
     def __init__(self, network: Any, token_budget: int, *, is_classifier: bool = False) -> None:
         self.network, self.is_classifier = network, is_classifier
@@ -46,8 +50,7 @@ class Engine:
         self.varlen = False
         self.rounding, self.is_packed = Rounding(torch.float32), False
         modules = chain(network.get_decoder().modules(), network.modules())  # A vision tower may be as deep.
-        stacks = (module for module in modules if isinstance(module, nn.ModuleList))
-        self.layers = next((stack for stack in stacks if len(stack) == self.config.num_hidden_layers), None)
+        self.layers = next(iter(layer_stacks(modules, self.config.num_hidden_layers)), None)
         self._logit_rows = CPU_LOGIT_ROWS if self.device.type == "cpu" else GPU_LOGIT_ROWS
 
     @torch.inference_mode()

@@ -31,7 +31,7 @@ class CallCounter:
         if (plan := selector.plan) is None or any(row.weight != 1 for row in data.rows):
             return
         table, choices, lineages = data.table, data.choices, data.table.lineages.tolist()
-        labels = np.array([label for row in data.rows for label in row.whole_labels], dtype=float)
+        labels = data.given_labels
 
         def results(groups: Sequence[Group]) -> np.ndarray:
             return labels[picked_rows(groups, selector.decide_groups(scorer, groups))]

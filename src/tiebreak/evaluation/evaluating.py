@@ -25,6 +25,7 @@ from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.ranker.recipe import Recipe
 from tiebreak.records.io.reading import Data, Dataset, as_dataset
+from tiebreak.records.record import SETTLED
 from tiebreak.selection.announcing import announce
 from tiebreak.selection.commit import Decision
 from tiebreak.selection.configuring import extractor_for
@@ -117,8 +118,7 @@ def _survey(corpus: Corpus, dataset: Dataset, options: Mapping[str, Any]) -> Sur
 
 def _evaluation(corpus: Corpus, given: Selector | None, options: Mapping[str, Any]) -> Evaluation:
     board, calls, prices = Scoreboard(corpus, options.get("default")), CallCounter(), options.get("prices", {})
-    if unknown := [name for name in prices if name not in corpus.lineages]:
-        raise InputError(f"--price names {unknown[0]!r}; the lineages are {', '.join(corpus.lineages)}")
+    corpus.check_prices(prices)
     start = time.monotonic()
     trial = try_selector(corpus, given, options) if given else try_method(corpus, options, "Cross-validating", calls)
     spending = Spending(calls=trial.usage.calls, tokens=trial.usage.tokens, seconds=time.monotonic() - start)
@@ -172,6 +172,6 @@ def _held_out_sources(board: Scoreboard, data: TrainingSet) -> Comparison | None
 
 
 def _check_some_worked(decisions: Sequence[Decision]) -> None:
-    asked = [decision for decision in decisions if decision.reason not in ("unanimous", "agreed")]
+    asked = [decision for decision in decisions if decision.reason not in SETTLED]
     if asked and all(decision.reason == "error" for decision in asked):
         raise ModelError(f"all {len(asked):,} requests failed: {asked[0].detail}")

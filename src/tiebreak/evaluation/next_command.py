@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tiebreak.evaluation.results import Evaluation
-from tiebreak.options import Choosing, Evaluating, Fitting, Flag, Reading, among, flags
+from tiebreak.options import Choosing, Evaluating, FileText, Fitting, Flag, Reading, among, flags
 from tiebreak.records.io.reading import Dataset
 
 FLAGS = flags(Evaluating) | {
@@ -16,12 +16,6 @@ FLAGS = flags(Evaluating) | {
     "router": Flag(None, "", "switch"),
     "causality": Flag(None, "", "switch"),
 }
-
-
-class FileText(str):
-    """An option's text that remembers the file it was read from."""
-
-    path: str
 
 
 def next_command(result: Evaluation, dataset: Dataset, options: Mapping[str, Any]) -> str:
@@ -45,7 +39,8 @@ def next_command(result: Evaluation, dataset: Dataset, options: Mapping[str, Any
 
 
 def command(verb: str, dataset: Dataset, options: Mapping[str, Any], *rest: str) -> str:
-    files = [f"{source.name}={source.path}" if source.name else source.path for source in dataset.sources] or ["FILE"]
+    given = dict.fromkeys((source.name, source.folder or source.path) for source in dataset.sources)
+    files = [f"{name}={path}" if name else path for name, path in given] or ["FILE"]
     columns = [word for role, name in (dataset.columns or {}).items() for word in ("--column", f"{role}={name}")]
     words = [word for name, value in options.items() if value is not None for word in _words(name, value)]
     return shlex.join(["tiebreak", verb, *files, *columns, *words, *rest])

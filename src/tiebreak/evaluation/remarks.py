@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from tiebreak.evaluation.results import Remark
 from tiebreak.learning.corpus import Corpus, is_stand_in
 from tiebreak.learning.leaks import ENOUGH_QUESTIONS
+from tiebreak.records.record import FAILED
 from tiebreak.selection.commit import Decision
 
 MUCH_LACKING = 0.1
@@ -52,6 +53,6 @@ def remarks_on(corpus: Corpus) -> list[Remark]:
 def failed_picks(methods: Mapping[str, Sequence[Decision]]) -> list[Remark]:
     remarks = []
     for name, decisions in methods.items():
-        if details := [decision.detail for decision in decisions if decision.reason in ("too_long", "error")]:
+        if details := [decision.detail for decision in decisions if decision.reason in FAILED]:
             remarks.append(Remark(kind="failed_picks", names=[name], count=len(details), detail=details[0]))
     return remarks

@@ -76,7 +76,8 @@ class Measurer:
         ours, theirs = np.array(solved(board.rows, self.decisions))[rows], np.array(rival)[rows]
         decisions, domains = [self.decisions[index] for index in rows], [board.domains[index] for index in rows]
         unit = 1 if board.label_kind == "quality" else 100
-        points = [unit * (ours - theirs)[np.array(domains) == domain].mean() for domain in set(domains)]
+        numbers = np.unique(domains, return_inverse=True)[1]
+        points = (unit * np.bincount(numbers, ours - theirs) / np.bincount(numbers)).tolist()
         match condition.measure:
             case "questions":
                 return len(rows)

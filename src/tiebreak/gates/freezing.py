@@ -9,7 +9,7 @@ from tiebreak.gates.conditions import in_slice, texts_differ
 from tiebreak.gates.ledger import Ledger, held
 from tiebreak.gates.protocol import Stage
 from tiebreak.gates.workspace import VERSION, Workspace
-from tiebreak.options import CacheLike
+from tiebreak.options import CacheLike, Choosing, among
 from tiebreak.ranker.saved import load
 from tiebreak.records.duplicates import Seen
 from tiebreak.records.io.reading import PathLike, read
@@ -114,7 +114,7 @@ def _check_board(space: Workspace, stage: Stage, records: list[Record]) -> None:
             raise InputError(
                 f"{stage.data}: id {record.id!r} has no answer from {min(missing)}; check the protocol's lineages"
             )
-        if record.gold is not None or any(c.correct is not None or c.quality is not None for c in record.candidates):
+        if record.gold is not None or any(c.has_label for c in record.candidates):
             raise InputError(
                 f"{stage.data} still has labels; give the part that `tiebreak gate seal` wrote without them"
             )
@@ -143,7 +143,7 @@ def _check_disjoint(space: Workspace, boards: dict[str, list[Record]]) -> None:
                 rows = list(read(space.file(chooser.train)))
                 trained[name] = (Seen.of(rows), frozenset(row.source_key() for row in rows))
             elif chooser.path:
-                selector = load(space.file(chooser.path))
+                selector = load(space.file(chooser.path), **among(Choosing, space.options(chooser)))
                 trained[name] = selector.seen, selector.trained_sources
         for name, (prompts, sources) in trained.items():
             records = boards[stage.name]

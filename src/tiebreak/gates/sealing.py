@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 from tiebreak.errors import InputError
 from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus, Row, by_strength
+from tiebreak.learning.outcomes import OUTCOMES, outcome
 from tiebreak.records.draw import FIELD as DRAW
 from tiebreak.records.draw import Draw
 from tiebreak.records.duplicates import Seen
@@ -21,7 +22,6 @@ from tiebreak.records.record import Record
 from tiebreak.selection.commit import Policy
 
 TRAIN = "train"
-OUTCOMES = ("neither right", "only another right", "only the default right", "both right")
 _LABELS = {
     *(name for role in ("gold", "correct", "quality", "tests") for name in USUAL_NAMES[role]),
     *EITHER_ANSWER,
@@ -108,7 +108,7 @@ def seal(
     outcomes = {}
     if training and corpus.label_kind == "correct":
         policy = Policy(by_strength(training, default))
-        counts = Counter(_outcome(row.labels, policy.default(row.question)) for row in training)
+        counts = Counter(outcome(row.labels, policy.default(row.question)) for row in training)
         outcomes = {name: counts[name] for name in OUTCOMES}
     return Sealed(folder, {name: len(rows) for name, rows in dealt.items()}, outcomes, corpus.describe_left_out())
 
@@ -118,10 +118,6 @@ def _undrawn(record: Record) -> Record:
     if Draw.of(record) is None:
         return record
     return Record.model_validate({name: value for name, value in record.to_dict().items() if name != DRAW})
-
-
-def _outcome(labels: Sequence[float], default: int) -> str:
-    return OUTCOMES[2 * bool(labels[default]) + any(label for place, label in enumerate(labels) if place != default)]
 
 
 def _deal(corpus: Corpus, parts: Mapping[str, float], seed: int) -> dict[str, list[Row]]:

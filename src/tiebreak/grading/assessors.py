@@ -131,17 +131,10 @@ def _obvious_assessor(record: Record, gold: Any) -> str:
         if context.asks("list") or any(_lists_gold(candidate, gold) for candidate in record.candidates):
             return "literal"
         gold = gold[0]
+    if isinstance(gold, list | bool):
+        return "literal" if isinstance(gold, list) else "text"
     if not isinstance(gold, str):
-        is_index = isinstance(gold, int) and not isinstance(gold, bool) and context.options
-        return (
-            "literal"
-            if isinstance(gold, list)
-            else "text"
-            if isinstance(gold, bool)
-            else "choice"
-            if is_index
-            else "math"
-        )
+        return "choice" if isinstance(gold, int) and context.options else "math"
     letters = gold_options(gold, context)
     if letters and (context.options or re.fullmatch(r"[A-Z\W]+", gold_answer(gold, context).text)):
         return "multi-select" if len(letters) > 1 else "choice"

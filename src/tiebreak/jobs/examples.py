@@ -14,7 +14,9 @@ from tiebreak.jobs.generating import chat_for
 from tiebreak.jobs.run import Run, Summary
 from tiebreak.records.io.overwriting import claimed, protect_inputs
 from tiebreak.records.io.reading import PathLike
-from tiebreak.records.io.writing import PICK_SUFFIXES, check_output, json_line, write_rows
+from tiebreak.records.io.tabular import json_line
+from tiebreak.records.io.writing import PICK_SUFFIXES, check_output, write_rows
+from tiebreak.records.openai import tool_call
 from tiebreak.records.record import Candidate, Record, content_text
 
 CHATS = ("prompt", "completion", "chosen", "rejected")
@@ -62,8 +64,7 @@ def _call(call: dict[str, Any]) -> dict[str, Any]:
     arguments = function.get("arguments", function.get("input")) or {}
     with suppress(ValueError):
         arguments = from_json(arguments) if isinstance(arguments, str) else arguments
-    named = {"id": call["id"]} if call.get("id") else {}
-    return named | {"type": "function", "function": {"name": function.get("name"), "arguments": arguments}}
+    return tool_call(call.get("id"), function.get("name"), arguments)
 
 
 class Examples:

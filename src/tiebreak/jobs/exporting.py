@@ -13,14 +13,13 @@ from tiebreak.jobs.run import Run, Summary, Task
 from tiebreak.options import Choosing
 from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.records.io.reading import Data, as_dataset
-from tiebreak.records.record import Candidate, Pick, Record
+from tiebreak.records.record import FAILED, SETTLED, Candidate, Pick, Record
 from tiebreak.selection.selector import Selector
 from tiebreak.selection.vote import Vote
 
 Format = Literal["sft", "dpo"]
-FROM_LABELS, FROM_PICKS = "examples from labels", "examples from picks"
+FROM_LABELS, FROM_PICKS = "exported from labels", "exported from picks"
 UNLABELLED = "with no label (add --min-confidence X to use picks)"
-FAILED = "where the selector failed"
 
 
 def export(
@@ -86,17 +85,17 @@ class Export(Task[Example]):
         return {"format": self.format, "selector": self.selector.fingerprint}
 
     def prepare(self, record: Record, number: int) -> Record:
-        return (record.model_copy(update={"id": number}) if record.id is None else record).only(self.lineages)
+        return record.numbered(number).only(self.lineages)
 
     def __call__(self, records: list[Record]) -> list[Example]:
-        asked = [place for place, record in enumerate(records) if not any(map(_has_label, record.candidates))]
+        asked = [place for place, record in enumerate(records) if not any(c.has_label for c in record.candidates)]
         picks = {}
         if self.min_confidence is not None:
             picks = dict(zip(asked, self.selector.pick([records[place] for place in asked]), strict=True))
         return [self._example(record, picks.get(place)) for place, record in enumerate(records)]
 
     def _example(self, record: Record, pick: Pick | None) -> Example:
-        question = Question.of(record)
+        question = self.selector.question(record)
         choice = self._by_labels(record, question) if pick is None else self._by_pick(pick, question)
         if isinstance(choice, str):
             return Example(outcome=choice)
@@ -116,7 +115,7 @@ class Export(Task[Example]):
 
     def _by_labels(self, record: Record, question: Question) -> Choice | str:
         """Right beats wrong, and `quality` decides among answers that `correct` does not tell apart."""
-        labelled = {place: candidate for place, candidate in enumerate(record.candidates) if _has_label(candidate)}
+        labelled = {place: candidate for place, candidate in enumerate(record.candidates) if candidate.has_label}
         if not labelled:
             return UNLABELLED
 
@@ -139,12 +138,12 @@ class Export(Task[Example]):
         return Choice(best, sorted((place for place in complete if _beats(labelled[best], labelled[place])), key=merit))
 
     def _by_pick(self, pick: Pick, question: Question) -> Choice | str:
-        if pick.index is None or pick.reason in ("error", "too_long"):
-            return FAILED
+        if pick.index is None or pick.reason in FAILED:
+            return "where the selector failed"
         confidence, scores = pick.p_correct, pick.scores
         if confidence is None and isinstance(self.selector, Vote):
             # A lone answer agrees with itself, which shows nothing.
-            votes = len(scores) if pick.reason in ("unanimous", "agreed") else scores[pick.index] or 0
+            votes = len(scores) if pick.reason in SETTLED else scores[pick.index] or 0
             confidence = votes / len(scores) if votes > 1 else 0
         if confidence is None:
             return "where the selector gives no confidence"
@@ -168,10 +167,6 @@ class Export(Task[Example]):
         if missing := [name for name in self.keep if name not in self._found]:
             raise InputError(f"no exported question or answer has the column {missing[0]!r}; check --keep")
         summary.notes += self.selector.notes() if self.min_confidence is not None else []
-
-
-def _has_label(candidate: Candidate) -> bool:
-    return candidate.correct is not None or candidate.quality is not None
 
 
 def _beats(one: Candidate, other: Candidate) -> bool:

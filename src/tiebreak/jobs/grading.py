@@ -100,7 +100,7 @@ class Grade(Task[Record]):
             outcome = "not graded, label kept" if extra.get(KEPT) else outcome
             summary.counts[f"{outcome} ({extra[NOTE]})" if NOTE in extra else outcome] += 1
             self._seen["gold"] += extra.get(NOTE) != NO_GOLD.note
-            self._seen["labels"] += candidate.correct is not None or candidate.quality is not None
+            self._seen["labels"] += candidate.has_label
             self._seen["now right" if candidate.correct else "now wrong"] += REPLACED in extra
 
     def conclude(self, summary: Summary) -> None:

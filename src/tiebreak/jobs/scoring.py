@@ -17,7 +17,7 @@ from tiebreak.records.record import Record
 from tiebreak.signals.asking import announce_calls
 from tiebreak.signals.computing import compute, first_column
 from tiebreak.signals.registry import check_scores, named_signals, score_names
-from tiebreak.signals.signal import ItemSignal, Signal
+from tiebreak.signals.signal import ItemSignal, Signal, uses_local_model
 
 
 def score(
@@ -58,13 +58,12 @@ def score(
 
 
 class Score(Task[Record]):
-    verb, result = "Scoring", Record
+    verb, result, batch_size = "Scoring", Record, 64
 
     def __init__(self, columns: dict[str, Signal], options: Mapping[str, Any], lineages: Sequence[str] | None) -> None:
         self.columns, self.cache, self.named_lineages = columns, Cache(options.get("cache")), lineages or ()
         self._by, self._scores = options.get("by"), set[str]()
-        self.uses_local_model = any(signal.model and signal.model.is_local for signal in columns.values())
-        self.batch_size = 16 if self.uses_local_model else 64
+        self.uses_local_model = uses_local_model(columns.values())
 
     def settings(self) -> dict[str, Any]:
         return {"signals": {name: s.fingerprint for name, s in self.columns.items()}, "lineages": self.named_lineages}
@@ -78,7 +77,7 @@ class Score(Task[Record]):
         return tuple(place for place, name in enumerate(record.lineages()) if not named or name in named)
 
     def __call__(self, records: list[Record]) -> list[Record]:
-        rows = [record.to_dict() for record in records]
+        rows, whole = [record.to_dict() for record in records], [Question.of(record) for record in records]
         for record, row in zip(records, rows, strict=True):
             for place in self._wanted(record):
                 row["candidates"][place].pop("score_note", None)
@@ -90,7 +89,6 @@ class Score(Task[Record]):
                 for places in ([(place,) for place in wanted] if isinstance(signal, ItemSignal) else [wanted])
                 if places
             ]
-            whole = [Question.of(record) for record in records]
             questions = [whole[index].among(places) for index, places in parts]
             for (index, places), question, block in zip(
                 parts, questions, compute(signal, questions, self.cache), strict=True

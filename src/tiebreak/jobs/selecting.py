@@ -67,7 +67,7 @@ class Select(Task[Pick]):
 
     def prepare(self, record: Record, number: int) -> Record:
         self._scores.update(score_names([record]) if self._by else ())
-        return (record.model_copy(update={"id": number}) if record.id is None else record).only(self.lineages)
+        return record.numbered(number).only(self.lineages)
 
     def __call__(self, records: list[Record]) -> list[Pick]:
         picks = self.selector.pick(records)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiebreak.labelling.item import Item
+from tiebreak.ranker.logistic import sigmoid
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -66,7 +67,7 @@ class Design:
         known = weights[self._rows] > 0
         x, y, coefficients = self._features[known], right[known], self._prior.copy()
         for _ in range(5):
-            p = _sigmoid(x @ coefficients)
+            p = sigmoid(x @ coefficients)
             curvature = (x.T * (p * (1 - p))) @ x + np.eye(len(coefficients))
             coefficients += np.linalg.solve(curvature, x.T @ (y - p) - (coefficients - self._prior))
         return self._features @ coefficients
@@ -81,7 +82,7 @@ class Design:
 
     def _worth(self, log_odds: Floats, best: Floats) -> Floats:
         """The expected squared difference, summed over the comparisons that make the verdict."""
-        p = np.append(_sigmoid(log_odds), 0)
+        p = np.append(sigmoid(log_odds), 0)
 
         def apart(one: Integers, other: Integers) -> Floats:
             """Two answers exclude each other, unless both are so likely that they cannot."""
@@ -98,7 +99,3 @@ class Design:
         liking = np.exp(2 * log_odds.clip(-30, 30))
         leaving = liking * apart(np.arange(len(liking)), vote[self._rows])
         return vote_against_best + np.bincount(self._rows, leaving) / np.bincount(self._rows, liking)
-
-
-def _sigmoid(values: Floats) -> Floats:
-    return (1 + np.tanh(values / 2)) / 2

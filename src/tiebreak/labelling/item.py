@@ -30,8 +30,7 @@ class Item:
         firsts: dict[str, int | None] = {}
         for place, name in enumerate(self.record.lineages()):
             firsts.setdefault(name, place)
-        failed = (str(error["lineage"]) for error in self.record.generation_errors if error.get("lineage"))
-        return firsts | {name: None for name in failed if name not in firsts}
+        return firsts | {name: None for name in self.record.failed_lineages() if name not in firsts}
 
     @property
     def differs(self) -> bool:

@@ -9,7 +9,8 @@ from tiebreak.labelling.sampler import Sampler
 from tiebreak.records.draw import FIELD
 from tiebreak.records.io.overwriting import is_stream, protect_inputs
 from tiebreak.records.io.reading import Dataset, PathLike, read
-from tiebreak.records.io.writing import check_output, is_rewrite, json_line, version, write_lines
+from tiebreak.records.io.tabular import json_line
+from tiebreak.records.io.writing import check_output, is_rewrite, version, write_lines
 from tiebreak.records.record import Record
 
 ENDING = "labelled.jsonl"

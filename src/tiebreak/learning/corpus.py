@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -101,7 +101,7 @@ class Corpus:
         """
         dataset = as_dataset(data)
         records = list(dataset)
-        present = [name for record in records for name in record.lineages() + (_failures(record) if complete else [])]
+        present = [name for r in records for name in r.lineages() + (r.failed_lineages() if complete else [])]
         wanted = _wanted(list(dict.fromkeys(present)), lineages, default)
         kind = _label_kind(records)
         unlabelled = unlabelled or kind is None
@@ -114,8 +114,7 @@ class Corpus:
             if complete:
                 record = _with_failures(record, kind, worst)
             usable = [c for c in record.candidates if unlabelled or not math.isnan(_label(c, kind))]
-            kept = record.with_candidates(usable)
-            kept.id = index + 1 if kept.id is None else kept.id
+            kept = record.with_candidates(usable).numbered(index + 1)
             places = tuple(place for place, name in enumerate(kept.lineages()) if name in wanted)
             row = Row(
                 kept, places, [_label(c, kind) for c in usable], extractor, sample.weights[index] if sample else 1
@@ -182,6 +181,10 @@ class Corpus:
                 "every question has one graded candidate, so there is nothing to choose; add another lineage"
             )
 
+    def check_prices(self, prices: Mapping[str, float]) -> None:
+        if unknown := [name for name in prices if name not in self.lineages]:
+            raise InputError(f"--price names {unknown[0]!r}; the lineages are {', '.join(self.lineages)}")
+
     def describe_left_out(self) -> str:
         return ", ".join(f"{count:,} {reason}" for reason, count in self.left_out.most_common())
 
@@ -229,10 +232,6 @@ def _label_kind(records: Sequence[Record]) -> LabelKind | None:
     return "preference" if is_preference else "quality"
 
 
-def _failures(record: Record) -> list[str]:
-    return [str(error["lineage"]) for error in record.generation_errors if error.get("lineage")]
-
-
 def _with_failures(record: Record, kind: LabelKind | None, worst: float) -> Record:
     """Leaving out the questions that a lineage fails on would flatter it."""
     label: dict[str, object] = {} if kind is None else {"correct": False} if kind == "correct" else {"quality": worst}
@@ -244,7 +243,7 @@ def _with_failures(record: Record, kind: LabelKind | None, worst: float) -> Reco
         for c in record.candidates
     ]
     names = record.lineages()
-    for name, count in Counter(_failures(record)).items():
+    for name, count in Counter(record.failed_lineages()).items():
         stand_in = Candidate.model_validate({"lineage": name, "text": "", "finish_reason": "error"} | label)
         if name not in names:
             candidates.append(stand_in)

@@ -96,6 +96,11 @@ class TrainingSet:
         )
 
     @cached_property
+    def given_labels(self) -> np.ndarray:
+        """For each row of the table, on the user's own scale."""
+        return _given_labels(self.rows)
+
+    @cached_property
     def choices(self) -> list[Group]:
         """Each question's candidates to choose among."""
         return [
@@ -114,8 +119,7 @@ class TrainingSet:
 
 
 def _check(corpus: Corpus, recipe: Recipe) -> None:
-    if unknown := [name for name in recipe.prices if name not in corpus.lineages]:
-        raise InputError(f"--price names {unknown[0]!r}; the lineages are {', '.join(corpus.lineages)}")
+    corpus.check_prices(recipe.prices)
     if corpus.label_kind is None and recipe.preset.backbone:
         raise InputError(f"the {recipe.method} method needs labels; add them with `tiebreak grade`, or use light")
 
@@ -190,9 +194,13 @@ def _check_it_worked(table: FeatureTable, signal: Signal, asked: int) -> None:
         raise ModelError(f"the {signal.name} signal failed on {len(failures):,} of {asked:,} questions: {cause}")
 
 
+def _given_labels(rows: Sequence[Row]) -> np.ndarray:
+    return np.array([label for row in rows for label in row.whole_labels], dtype=float)
+
+
 def scaled_labels(rows: Sequence[Row], kind: LabelKind | None) -> Floats:
     """A rating counts by how far it is from the other ratings on its question, so its scale does not matter."""
-    labels = np.array([label for row in rows for label in row.whole_labels], dtype=float)
+    labels = _given_labels(rows)
     if kind == "quality":
         known, index = ~np.isnan(labels), np.repeat(np.arange(len(rows)), [len(row.whole_labels) for row in rows])
         means = np.bincount(index, np.nan_to_num(labels)) / np.maximum(np.bincount(index, known), 1)

@@ -103,8 +103,7 @@ def with_best_rule(selector: Learned, held_out: Scorer, data: TrainingSet) -> Le
     }
     known = ~np.isnan(sum(data.labels[rows] for rows in picks.values()))
     results = {rule: data.labels[rows[known]] for rule, rows in picks.items()}
-    given = np.array([label for row in data.rows for label in row.whole_labels], dtype=float)
-    scores = {str(rule): float(given[rows[known]].mean()) for rule, rows in picks.items() if known.any()}
+    scores = {str(rule): float(data.given_labels[rows[known]].mean()) for rule, rows in picks.items() if known.any()}
     findings = replace(selector.provenance.findings, tuned_on=int(known.sum()), tuning_scores=scores)
     selector = replace(selector, provenance=replace(selector.provenance, findings=findings))
 

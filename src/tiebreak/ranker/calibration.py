@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tiebreak.ranker.logistic import sigmoid
 from tiebreak.ranker.review import Coverage
+from tiebreak.records.record import SETTLED
 from tiebreak.selection.commit import Decision
 
 Basis = Literal["labels", "estimate", "ratings"]
@@ -35,7 +36,7 @@ class Calibration:
 
     def base_rate(self, decision: Decision, lineage: str) -> float | None:
         """The chance of being right when the pick has no score."""
-        if decision.reason in ("unanimous", "agreed"):
+        if decision.reason in SETTLED:
             nearest = min(self.agreed_rates, key=lambda size: abs(size - len(decision.scores)), default=0)
             return self.agreed_rates.get(nearest)
         return self.chosen_rate if decision.reason == "chosen" else self.fallback_rates.get(lineage)

@@ -17,7 +17,7 @@ from tiebreak.ranker.ranking import Ranking
 from tiebreak.ranker.review import reviewing_half
 from tiebreak.records.digest import digest
 from tiebreak.records.duplicates import Seen
-from tiebreak.records.record import Pick, Record
+from tiebreak.records.record import FAILED, Pick, Record
 from tiebreak.selection.commit import Decision
 from tiebreak.selection.drift import UNLIKE, WINDOW, DriftMonitor
 from tiebreak.signals.scores import with_scores
@@ -196,7 +196,7 @@ class Learned(Ranking):
             # The promise was made on rows with every lineage and score.
             is_whole = not self._lineage_remarks(table.question_of(group)) and not review.remarks
             is_safe = agrees and is_whole and (review.p_correct or 0) >= threshold
-            reviewed.append(replace(decision, needs_review=not is_safe or decision.reason in ("error", "too_long")))
+            reviewed.append(replace(decision, needs_review=not is_safe or decision.reason in FAILED))
         return reviewed
 
     def calls_for(self, lineages: Collection[str]) -> list[str]:

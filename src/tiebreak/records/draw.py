@@ -48,7 +48,7 @@ class Sample(NamedTuple):
 
 
 def is_labelled(record: Record) -> bool:
-    return bool(record.candidates) and all(c.correct is not None or c.quality is not None for c in record.candidates)
+    return bool(record.candidates) and all(c.has_label for c in record.candidates)
 
 
 def draw_sample(records: Sequence[Record]) -> Sample | None:

@@ -31,6 +31,9 @@ _OPTIONAL = {"tool_calls", "detail", "needs_review", "why"}
 
 Prompt = str | list[dict[str, Any]]
 Reason = Literal["unanimous", "agreed", "chosen", "fallback", "too_long", "error"]
+SETTLED: tuple[Reason, ...] = ("unanimous", "agreed")
+"""The reasons of a pick that needed no scores."""
+FAILED: tuple[Reason, ...] = ("too_long", "error")
 
 
 def parse_label(value: Any) -> bool | None:
@@ -86,6 +89,10 @@ class Candidate(_Stored):
     tool_calls: list[dict[str, Any]] | None = None
     reasoning: str | None = None
 
+    @property
+    def has_label(self) -> bool:
+        return self.correct is not None or self.quality is not None
+
     @field_validator("scores", mode="wrap")
     @classmethod
     def _missing_scores(cls, value: Any, validate: Any) -> dict[str, float | None]:
@@ -135,6 +142,14 @@ class Record(_Stored):
     def lineages(self) -> list[str]:
         """Each candidate's lineage. Those with no name count as samples of one."""
         return [candidate.lineage or "unnamed" for candidate in self.candidates]
+
+    def failed_lineages(self) -> list[str]:
+        """A lineage for each answer that could not be generated."""
+        return [str(error["lineage"]) for error in self.generation_errors if error.get("lineage")]
+
+    def numbered(self, number: int) -> "Record":
+        """A row with no id goes by its number."""
+        return self.model_copy(update={"id": number}) if self.id is None else self
 
     def question_key(self) -> str:
         """The same for copies of a prompt that differ only in case or spacing. With no prompt, the id stands in."""

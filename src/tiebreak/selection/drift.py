@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tiebreak.records.record import Pick
+from tiebreak.records.record import SETTLED, Pick
 from tiebreak.selection.commit import Decision
 
 UNLIKE = "unlike the training questions"
@@ -34,7 +34,7 @@ class Shift(NamedTuple):
 def marks(pick: Pick | Decision) -> list[str]:
     """The measures that a pick counts towards."""
     holds = {
-        "differ": pick.reason not in ("unanimous", "agreed"),
+        "differ": pick.reason not in SETTLED,
         "unlike": UNLIKE in pick.remarks,
         "unsure": pick.p_correct is not None and pick.p_correct < 0.5,
     }

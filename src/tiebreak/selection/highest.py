@@ -11,7 +11,7 @@ from tiebreak.records.digest import digest
 from tiebreak.selection.commit import TIE, Evidence
 from tiebreak.selection.selector import Selector
 from tiebreak.signals.computing import compute, first_column
-from tiebreak.signals.signal import Block, Signal, usage_of
+from tiebreak.signals.signal import Block, Signal, usage_of, uses_local_model
 from tiebreak.usage import Usage
 from tiebreak.wording import counted
 
@@ -30,7 +30,7 @@ class SignalSelector(Selector):
 
     @property
     def uses_local_model(self) -> bool:
-        return any(signal.model and signal.model.is_local for signal in self.all_signals)
+        return uses_local_model(self.all_signals)
 
     @property
     def batch_size(self) -> int:

@@ -12,7 +12,7 @@ from tiebreak.errors import InputError
 from tiebreak.importing import function_digest
 from tiebreak.models.protocol import Failure
 from tiebreak.records.digest import digest
-from tiebreak.records.record import Pick, Record
+from tiebreak.records.record import SETTLED, Pick, Record
 from tiebreak.selection.commit import Decision, Evidence, Policy, commit, settle
 from tiebreak.selection.drift import WINDOW, DriftMonitor
 from tiebreak.signals.signal import Signal
@@ -138,7 +138,7 @@ class Selector(ABC):
         ]
         if (own := scores[place]) is not None and others:
             said.append(f"It scores {own:.3g}, and the best other answer {max(others):.3g}.")
-        is_kept = decision.reason not in ("unanimous", "agreed", "chosen")
+        is_kept = decision.reason not in (*SETTLED, "chosen")
         return [*([f"It is the default: {decision.detail}."] if is_kept else []), *(decision.why or said)]
 
     def pick(self, records: Sequence[Record]) -> list[Pick]:

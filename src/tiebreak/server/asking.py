@@ -5,7 +5,8 @@ from typing import Any, get_args
 
 from tiebreak.errors import InputError
 from tiebreak.models.protocol import Chat, Decoding, Fields, Thinking, with_system_role
-from tiebreak.models.remote.dialect import OPTIONAL, Body
+from tiebreak.models.remote.dialect import OPTIONAL
+from tiebreak.records.openai import Body
 from tiebreak.server.errors import ApiError
 
 BINDING = """tools tool_choice functions function_call response_format stop logit_bias modalities audio

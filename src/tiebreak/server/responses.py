@@ -11,8 +11,9 @@ from pydantic_core import to_json
 
 from tiebreak.errors import InputError
 from tiebreak.models.protocol import Chat
-from tiebreak.models.remote.dialect import THOUGHTS, Body
+from tiebreak.models.remote.dialect import THOUGHTS
 from tiebreak.models.remote.replies import reasoning_of, tokens_of
+from tiebreak.records.openai import Body, called, nested
 from tiebreak.records.record import content_text
 from tiebreak.server.errors import ApiError
 
@@ -77,7 +78,7 @@ def _chat_request(request: Body, items: list[Body]) -> Body:
     }
     chat |= {f"reasoning.{name}": value for name, value in reasoning.items() if name != "effort"}
     if form := text.get("format"):
-        chat["response_format"] = _nested(form) if form["type"] == "json_schema" else form
+        chat["response_format"] = nested(form) if form["type"] == "json_schema" else form
     if isinstance(choice := request.get("tool_choice"), dict):
         chat["tool_choice"] = _function(choice, "tool_choice")
     if not chat["tools"]:  # Chat refuses it without tools, and Responses does not.
@@ -87,15 +88,10 @@ def _chat_request(request: Body, items: list[Body]) -> Body:
     return chat
 
 
-def _nested(value: Body) -> Body:
-    details = {name: part for name, part in value.items() if name != "type" and part is not None}
-    return {"type": value["type"], value["type"]: details}
-
-
 def _function(tool: Body, param: str) -> Body:
     if tool["type"] != "function":
         raise _unsupported(f"a tool of type {tool['type']!r:.40}", param)
-    return _nested(tool)
+    return nested(tool)
 
 
 def _messages(items: list[Body]) -> Chat:
@@ -120,10 +116,8 @@ def _messages(items: list[Body]) -> Chat:
             turn(starts=True).update(thoughts)
             signatures |= calls
         elif kind == "function_call":
-            function = {"name": item["name"], "arguments": item["arguments"]}
             signature = {"extra_content": signatures[item["call_id"]]} if item["call_id"] in signatures else {}
-            call = {"id": item["call_id"], "type": "function", "function": function, **signature}
-            turn().setdefault("tool_calls", []).append(call)
+            turn().setdefault("tool_calls", []).append(called(item) | signature)
         elif kind == "function_call_output":
             chat.append({"role": "tool", "tool_call_id": item["call_id"], "content": _content(item["output"])})
         else:
@@ -147,7 +141,7 @@ def _part(part: Body) -> Body:
         detail = {"detail": part["detail"]} if part.get("detail") else {}
         return {"type": "image_url", "image_url": {"url": part["image_url"], **detail}}
     if part["type"] == "input_file" and not part.get("file_url"):
-        return _nested({**part, "type": "file"})
+        return nested({**part, "type": "file"})
     if part["type"] == "input_audio":
         return part
     raise _unsupported(f"a part of type {part['type']!r:.40} in this form", "input")

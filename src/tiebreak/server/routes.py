@@ -12,10 +12,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tiebreak.errors import InputError
-from tiebreak.models.remote.dialect import Body
-from tiebreak.records.io.containers import parse_json
 from tiebreak.records.io.reading import parse_record
-from tiebreak.records.io.writing import json_line
+from tiebreak.records.io.rows import parse_json
+from tiebreak.records.io.tabular import json_line
+from tiebreak.records.openai import Body
 from tiebreak.server import responses, streaming
 from tiebreak.server.errors import ApiError
 from tiebreak.server.guard import error_response

@@ -12,9 +12,9 @@ from tiebreak.errors import InputError
 from tiebreak.jobs.generating import candidate_of
 from tiebreak.models.protocol import Decoding, Model
 from tiebreak.models.remote.base import Answer
-from tiebreak.models.remote.dialect import Body
 from tiebreak.models.remote.errors import RequestFailed
 from tiebreak.models.remote.replies import completion_of
+from tiebreak.records.openai import Body
 from tiebreak.records.record import Candidate, Pick, Record
 from tiebreak.selection.selector import Selector
 from tiebreak.server.asking import Ask

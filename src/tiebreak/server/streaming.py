@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic_core import to_json
-
-from tiebreak.models.remote.dialect import Body
+from tiebreak.records.io.tabular import json_line
+from tiebreak.records.openai import Body
 
 KEEP_ALIVE = b": waiting for the lineages\n\n"
 DONE = b"data: [DONE]\n\n"
 
 
 def event(data: Any) -> bytes:
-    return b"data: " + to_json(data, inf_nan_mode="null") + b"\n\n"
+    return b"data: " + json_line(data) + b"\n"
 
 
 def chat_events(completion: Body, *, include_usage: bool) -> Iterator[bytes]:

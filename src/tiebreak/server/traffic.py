@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tiebreak.progress import log
-from tiebreak.records.io.writing import json_line
+from tiebreak.records.io.tabular import json_line
 
 
 class TrafficLog:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from tiebreak.errors import InputError
 from tiebreak.models.protocol import Chat, Completion, Decoding, Failure, Fields, Model, has_media
 from tiebreak.models.remote.base import Answer, Remote
-from tiebreak.models.remote.dialect import SWITCHES, Body
+from tiebreak.models.remote.dialect import SWITCHES
 from tiebreak.models.remote.errors import RequestFailed
+from tiebreak.records.openai import Body
 from tiebreak.records.record import content_text
 from tiebreak.server.asking import BINDING, Ask
 from tiebreak.server.batching import runner

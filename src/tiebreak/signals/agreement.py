@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 
 from tiebreak.signals.text import Comparison, PairSignal, Values
-from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply, overlap
+from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply, jaccard
 
 
 class Agreement(PairSignal):
@@ -29,10 +29,10 @@ def _beside(one: TokenisedReply, other: TokenisedReply) -> Values:
     rivals = not same and one.is_short and other.is_short
     return {
         "same_answer": same,
-        "same_words": overlap(one.working.words, other.working.words),
+        "same_words": jaccard(one.working.words, other.working.words),
         "same_numbers": shared / (len(one.derived) + len(other.derived) - shared + 1),
         "numbers_confirmed": shared / (len(one.derived) + 1),
-        "like_spelling": rivals and overlap(_trigrams(one.normal[:200]), _trigrams(other.normal[:200])),
+        "like_spelling": rivals and jaccard(_trigrams(one.normal[:200]), _trigrams(other.normal[:200])),
         "near_value": rivals and _nearness(one.size, other.size),
         "reached_by": not same and _reaches(other, one),
         "reaches": not same and _reaches(one, other),

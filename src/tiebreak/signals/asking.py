@@ -6,27 +6,22 @@ from dataclasses import replace
 from typing import Any
 
 from tiebreak.answers.question import Question, Reply
-from tiebreak.errors import InputError
 from tiebreak.models import ModelLike, open_model
 from tiebreak.models.protocol import Model
 from tiebreak.progress import log
 from tiebreak.records.digest import digest
-from tiebreak.signals.signal import Signal, model_origin
+from tiebreak.signals.signal import Signal, check_weights, model_origin
 
 
 class ModelSignal(Signal):
     model: Model
 
     def __init__(self, model: ModelLike, weights: str | None = None) -> None:
-        """`weights` is the fingerprint that a local model had when a selector was fitted with it."""
         self.model = open_model(model)
         self.cost = "model" if self.model.is_local else "paid"
         self._argument = getattr(self.model, "pinned", model)
         self.origin = model_origin(self.name, self._argument)
-        if weights is not None and weights != self.model.fingerprint:
-            raise InputError(
-                f"the weights of {self.model.name} have changed since this selector was fitted; fit it again"
-            )
+        check_weights(self.model, weights)
 
     def settings(self) -> dict[str, Any]:
         return {"model": self._argument, "weights": self.model.fingerprint if self.model.is_local else None}

@@ -13,7 +13,7 @@ from tiebreak.models.spec import is_endpoint
 from tiebreak.records.digest import digest
 from tiebreak.records.record import prompt_messages
 from tiebreak.signals.pooling import MATCH_COLUMNS, parts_of, pooled
-from tiebreak.signals.signal import ItemSignal
+from tiebreak.signals.signal import ItemSignal, check_weights
 
 if TYPE_CHECKING:
     from tiebreak.models.local.encoder import Encoder
@@ -37,10 +37,7 @@ class Backbone(ItemSignal):
         if is_endpoint(model):
             raise InputError("a backbone must be a hub name or a folder: an endpoint does not show its hidden states")
         self.model, self.reads = LocalModel(model), reads
-        if fingerprint not in (None, self.model.fingerprint):
-            raise InputError(
-                f"the weights of {self.model.name} have changed since this selector was fitted; fit it again"
-            )
+        check_weights(self.model, fingerprint)
 
     def settings(self) -> dict[str, Any]:
         return {"model": self.model.pinned, "reads": self.reads, "fingerprint": self.model.fingerprint}

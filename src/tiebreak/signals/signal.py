@@ -1,11 +1,12 @@
 """What a kind of evidence declares and computes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal
 
 from tiebreak.answers.question import Question, Reply
+from tiebreak.errors import InputError
 from tiebreak.models.cache import Cache
 from tiebreak.models.protocol import Failure, Model
 from tiebreak.models.spec import needs_trust
@@ -126,6 +127,16 @@ def model_origin(option: str, model: object) -> str | None:
     if not isinstance(model, str):
         return f"--{option} MODEL"
     return f"--{option} {model}" if needs_trust(model) or "hub_kernels" in model else None
+
+
+def check_weights(model: Model, fingerprint: str | None) -> None:
+    """`fingerprint` is what a local model had when a selector was fitted with it."""
+    if fingerprint is not None and fingerprint != model.fingerprint:
+        raise InputError(f"the weights of {model.name} have changed since this selector was fitted; fit it again")
+
+
+def uses_local_model(signals: Iterable[Signal]) -> bool:
+    return any(signal.model and signal.model.is_local for signal in signals)
 
 
 def by_question(questions: Sequence[Question], rows: Sequence[Any | Failure]) -> list[Block | Failure]:

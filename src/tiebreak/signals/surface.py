@@ -3,8 +3,9 @@
 import zlib
 from math import log1p
 
+from tiebreak.answers.answer import EXPLICIT
 from tiebreak.signals.text import ReplySignal, Values
-from tiebreak.signals.tokens import ENDING, MARKED, TokenisedQuestion, TokenisedReply, share
+from tiebreak.signals.tokens import ENDING, TokenisedQuestion, TokenisedReply, share
 
 _DOUBT = frozenset("however but wait actually mistake error incorrect sorry seems unfortunately recheck".split())
 _GUESS = frozenset("closest nearest assume assuming assumption likely probably might guess typo reasonable".split())
@@ -57,7 +58,7 @@ def _read(asked: TokenisedQuestion, read: TokenisedReply) -> Values:
         "lines": log1p(text.count("\n") + text.count("\\n")),
         "cut_off": not reply.is_complete,
         "has_answer": read.is_short or answer.kind == "calls",
-        "is_explicit": answer.marker in MARKED,
+        "is_explicit": answer.marker in EXPLICIT,
         "ends_cleanly": text.rstrip()[-1:] in '.!}`)]$*"',
         "compression": len(zlib.compress(data, 1, -10)) / (len(data) + 40),
         "variety": len(counts) / (len(working.tokens) + 1),

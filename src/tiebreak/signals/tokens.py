@@ -12,10 +12,10 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from tiebreak.answers.answer import EXPLICIT
 from tiebreak.answers.question import Question
 
 TOKEN = re.compile(r"[^\W\d]+|\d[\d,]*\d(?:\.\d+)?|\d(?:\.\d+)?|\S")
-MARKED = ("field", "box", "tag")
 TERM_BUCKETS = 1 << 20
 ENDING = 40
 """Tokens before the final answer that count as its conclusion."""
@@ -39,7 +39,9 @@ class TokenisedReply:
         question = asked.question
         self.place, self.outcome = place, question.outcomes[place]
         self.reply, self.answer = reply, answer = question.replies[place], question.answers[place]
-        self.is_short = answer.is_short or answer.kind == "json" or (answer.kind != "none" and answer.marker in MARKED)
+        self.is_short = (
+            answer.is_short or answer.kind == "json" or (answer.kind != "none" and answer.marker in EXPLICIT)
+        )
         """It has a final answer that is less than the whole reply's work."""
         start = reply.parts.start + answer.start
         self.working_text = reply.text[:start] if self.is_short and start > len(reply.text) // 2 else reply.content
@@ -104,7 +106,7 @@ def share(wanted: Set[Any], present: Set[Any]) -> float:
     return len(wanted & present) / len(wanted) if wanted else np.nan
 
 
-def overlap(one: Set[Any], other: Set[Any]) -> float:
+def jaccard(one: Set[Any], other: Set[Any]) -> float:
     shared = len(one & other)
     return shared / (len(one) + len(other) - shared or 1)
 

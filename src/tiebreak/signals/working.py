@@ -4,7 +4,7 @@ from itertools import pairwise
 from math import log1p
 
 from tiebreak.signals.text import ReplySignal, Values
-from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply, distance, overlap, share
+from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply, distance, jaccard, share
 
 _GIVES = frozenset(["=", "≈", "is", "get", "gives", "approx", "be", "are"])
 _SIGNS = frozenset(["$", "\\", "-", "(", "{"])
@@ -89,7 +89,7 @@ def _option(asked: TokenisedQuestion, reply: TokenisedReply) -> Values:
     text = reply.working_text
     named = {letter: text.count(f"({letter})") + text.count(f"ption {letter}") for letter in asked.options}
     found = {
-        "option_in_question": overlap(reply.option.words, asked.stem.words),
+        "option_in_question": jaccard(reply.option.words, asked.stem.words),
         "option_named": log1p(named.pop(reply.answer.key or "")),
         "others_named": sum(map(bool, named.values())) / len(asked.options),
     }

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tiebreak.engine.batching import PASS_TOKENS, TokenBudget
+from tiebreak.engine.engine import layer_stacks
 from tiebreak.errors import InputError
 from tiebreak.models.local import loading
 from tiebreak.models.local.model import LocalModel
@@ -51,8 +52,7 @@ class Encoder(nn.Module):
             network = transformers.AutoModel.from_pretrained(**source, **options, dtype=torch.float32)
         self.network: Any = network.to(self.device)
         config = network.config.get_text_config()
-        lists = (module for module in network.modules() if isinstance(module, nn.ModuleList))
-        stacks = [stack for stack in lists if len(stack) == config.num_hidden_layers]
+        stacks = layer_stacks(network.modules(), config.num_hidden_layers)
         if len(stacks) == 1:
             del stacks[0][max(1, round(depth * config.num_hidden_layers)) :]
         self.width = 2 * config.hidden_size

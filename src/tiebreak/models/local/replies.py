@@ -8,6 +8,7 @@ from tiebreak.answers.parts import split_reply
 from tiebreak.answers.structured import Call, find_calls
 from tiebreak.engine.tree import Tokens
 from tiebreak.records.digest import digest
+from tiebreak.records.openai import tool_call
 
 _OPEN_THINKING = re.compile(r"(?:<(?:seed:)?think>|\[THINK\]|<\|channel>thought)\s*\Z")
 _CALL_START = re.compile(
@@ -53,4 +54,4 @@ def read_reply(tokenizer: Any, prompt: Tokens, tokens: list[int], tools: Any) ->
 def _as_openai(call: Call, key: str) -> dict[str, Any]:
     """Mistral's templates take only ids of nine letters and digits."""
     arguments = call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments, ensure_ascii=False)
-    return {"id": key[:9], "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return tool_call(key[:9], call.name, arguments)

@@ -26,11 +26,12 @@ from tiebreak.models.protocol import (
     Thinking,
 )
 from tiebreak.models.remote import loop
-from tiebreak.models.remote.dialect import SWITCHES, Body, Dialect, layered, mentions
+from tiebreak.models.remote.dialect import SWITCHES, Dialect, layered, mentions
 from tiebreak.models.remote.errors import RequestFailed, as_failure
 from tiebreak.models.remote.logprobs import NoLabels, defused, read_labels
 from tiebreak.models.remote.replies import check_reply, completion_of, has_thought, tokens_of
 from tiebreak.models.spec import RemoteSpec
+from tiebreak.records.openai import Body
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

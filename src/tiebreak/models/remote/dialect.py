@@ -3,13 +3,11 @@
 import re
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 from tiebreak.models.protocol import Chat, Fields, Thinking
 from tiebreak.models.remote.errors import RequestFailed
 from tiebreak.records.digest import digest
-
-Body = dict[str, Any]
+from tiebreak.records.openai import Body
 
 NEUTRAL: Fields = {
     "top_k": -1,

@@ -14,12 +14,13 @@ from tiebreak.errors import ModelError
 from tiebreak.models.protocol import LABEL_SPELLINGS, Chat, Exchange, Failure, Fields, Thinking
 from tiebreak.models.remote import loop, responses
 from tiebreak.models.remote.base import Remote
-from tiebreak.models.remote.dialect import NEUTRAL, Body, switches
+from tiebreak.models.remote.dialect import NEUTRAL, switches
 from tiebreak.models.remote.errors import RequestFailed
 from tiebreak.models.remote.logprobs import defused, is_real
 from tiebreak.models.remote.rewards import SglangReward, VllmReward, scored_chat
 from tiebreak.models.spec import EndpointSpec
 from tiebreak.records.digest import digest
+from tiebreak.records.openai import Body
 from tiebreak.records.record import content_text
 
 CONNECT_SECONDS = 10
@@ -127,7 +128,7 @@ class Endpoint(Remote):
     async def _send(self, chat: Chat, settings: Fields) -> Body:
         if self._uses_responses:
             body = {"model": self.model, **responses.request_for(chat, settings)}
-            return responses.as_completion(await self.post("/responses", body))
+            return responses.completion_for(await self.post("/responses", body))
         return await self.post("/chat/completions", {"model": self.model, "messages": chat, **settings})
 
     async def _exact_route(self) -> Fields:

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from functools import cached_property
 
 from tiebreak.models.protocol import Chat, Fields, Thinking
-from tiebreak.models.remote.dialect import Body
 from tiebreak.models.remote.endpoint import Endpoint
 from tiebreak.models.remote.errors import RequestFailed
 from tiebreak.records.digest import digest
+from tiebreak.records.openai import Body, tool_call
 from tiebreak.records.record import content_text
 
 THINKING_WINDOW = 32768
@@ -96,11 +96,11 @@ def _as_completion(response: Body) -> Body:
     if calls := response["message"].get("tool_calls"):
         reason = "tool_calls" if reason == "stop" else reason
         message["tool_calls"] = [
-            {
-                "id": call.get("id") or f"call_{uuid.uuid4().hex[:12]}",
-                "type": "function",
-                "function": {"name": call["function"]["name"], "arguments": json.dumps(call["function"]["arguments"])},
-            }
+            tool_call(
+                call.get("id") or f"call_{uuid.uuid4().hex[:12]}",
+                call["function"]["name"],
+                json.dumps(call["function"]["arguments"]),
+            )
             for call in calls
         ]
     logprobs = {"content": response["logprobs"]} if response.get("logprobs") else None

@@ -14,10 +14,11 @@ from tiebreak.errors import InputError, ModelError, first_line, require_extra
 from tiebreak.models.protocol import Chat, Fields, Thinking
 from tiebreak.models.remote import responses
 from tiebreak.models.remote.base import Remote
-from tiebreak.models.remote.dialect import Body, switches
+from tiebreak.models.remote.dialect import switches
 from tiebreak.models.remote.errors import RequestFailed, from_body
 from tiebreak.models.spec import ProviderSpec
 from tiebreak.records.digest import digest
+from tiebreak.records.openai import Body
 
 ROOMY_LIMIT = 32000
 """For Anthropic's API, which must have a token limit. Its refusal of this one names the model's own."""
@@ -79,7 +80,7 @@ class Provider(Remote):
             if self._uses_responses:
                 body = responses.request_for(chat, settings)
                 reply = await self.client.aresponses(self.model, body.pop("input"), **body, **self._transport({}))
-                return responses.as_completion(reply.model_dump(mode="json", warnings=False))
+                return responses.completion_for(reply.model_dump(mode="json", warnings=False))
             return await self._complete(chat, settings)
         except AnyLLMError as error:
             raise _failure(error) from None

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic_core import to_json
 
 from tiebreak.models.protocol import Chat, Completion
-from tiebreak.models.remote.dialect import Body
 from tiebreak.models.remote.errors import RequestFailed, from_body
 from tiebreak.models.remote.logprobs import is_real
+from tiebreak.records.openai import Body
 from tiebreak.records.record import content_text
 
 SMALLEST_WINDOW = 128

@@ -1,10 +1,8 @@
 """A chat request as a request to OpenAI's Responses API, which is the only route to some models."""
 
-from typing import Any
-
 from tiebreak.models.protocol import Chat, Fields
-from tiebreak.models.remote.dialect import Body
 from tiebreak.models.remote.errors import RequestFailed, from_body
+from tiebreak.records.openai import Body, as_completion, flattened
 from tiebreak.records.record import content_text
 
 
@@ -19,20 +17,15 @@ def request_for(chat: Chat, settings: Fields) -> Body:
     if body.pop("logprobs", None):
         body["include"] = ["message.output_text.logprobs"]
     if form := body.pop("response_format", None):
-        body["text"] = {"format": _flattened(form)}
+        body["text"] = {"format": flattened(form)}
     if verbosity := body.pop("verbosity", None):
         body["text"] = body.get("text", {}) | {"verbosity": verbosity}
     if "tools" in body:  # Strict is the default here, and is not on chat.
-        tools = map(_flattened, body["tools"])
+        tools = map(flattened, body["tools"])
         body["tools"] = [{"strict": False, **tool} if tool["type"] == "function" else tool for tool in tools]
     if isinstance(body.get("tool_choice"), dict):
-        body["tool_choice"] = _flattened(body["tool_choice"])
+        body["tool_choice"] = flattened(body["tool_choice"])
     return body
-
-
-def _flattened(value: Body) -> Body:
-    """Chat nests the details under the name of their type."""
-    return {"type": value["type"], **value[value["type"]]} if value["type"] in value else value
 
 
 def _items(message: Body) -> list[Body]:
@@ -57,37 +50,7 @@ def _part(part: Body) -> Body:
     raise RequestFailed(f"the Responses API takes no {part['type']} in messages", 400)
 
 
-def as_completion(response: Body) -> Body:
+def completion_for(response: Body) -> Body:
     if response.get("error"):
         raise from_body(response, None)
-
-    def parts(kind: str, field: str) -> list[Body]:
-        return [part for item in response["output"] if item["type"] == kind for part in item.get(field) or ()]
-
-    said, thought = parts("message", "content"), parts("reasoning", "content") or parts("reasoning", "summary")
-    calls = [
-        {"id": item["call_id"], "type": "function", "function": {"name": item["name"], "arguments": item["arguments"]}}
-        for item in response["output"]
-        if item["type"] == "function_call"
-    ]
-    optional: dict[str, Any] = {
-        "refusal": "".join(part.get("refusal") or "" for part in said),
-        "reasoning": content_text(thought),
-        "tool_calls": calls,
-    }
-    message = {"role": "assistant", "content": "".join(part.get("text") or "" for part in said) or None}
-    message |= {name: value for name, value in optional.items() if value}
-    reason = "tool_calls" if calls else "stop"
-    if response.get("status") == "incomplete":
-        is_filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
-        reason = "content_filter" if is_filtered else "length"
-    tokens, usage = [token for part in said for token in part.get("logprobs") or ()], response.get("usage") or {}
-    return {
-        "model": response.get("model"),
-        "choices": [{"message": message, "finish_reason": reason, "logprobs": {"content": tokens} if tokens else None}],
-        "usage": {
-            "prompt_tokens": usage.get("input_tokens"),
-            "completion_tokens": usage.get("output_tokens"),
-            "completion_tokens_details": usage.get("output_tokens_details"),
-        },
-    }
+    return as_completion(response)

@@ -8,11 +8,11 @@ from typing import Any
 import openai
 
 from tiebreak.models.protocol import Chat
-from tiebreak.models.remote.dialect import Body
 from tiebreak.models.remote.errors import RequestFailed
 from tiebreak.models.remote.logprobs import defused
 from tiebreak.models.remote.replies import check_whole
 from tiebreak.models.spec import EndpointSpec
+from tiebreak.records.openai import Body
 from tiebreak.records.record import calls_text, content_text
 
 

@@ -20,7 +20,6 @@ from tiebreak.records.io.frames import parquet_rows
 from tiebreak.records.io.rows import Row, check_size, parse_json
 from tiebreak.records.io.sheets import csv_rows, workbook_rows
 
-__all__ = ["JSON_SUFFIXES", "SUFFIXES", "parse_json", "read_rows", "suffix_of"]
 JSON_SUFFIXES, TABLE_SUFFIXES = {".json", ".jsonl", ".ndjson"}, {".csv", ".tsv"}
 SUFFIXES = JSON_SUFFIXES | TABLE_SUFFIXES | {".parquet", ".xlsx", ".eval"}
 _SPACE = re.compile(r"\s*")

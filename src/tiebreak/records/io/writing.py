@@ -13,8 +13,7 @@ from typing import IO, Any, Protocol, TypeVar, runtime_checkable
 from tiebreak.errors import InputError
 from tiebreak.records.io.overwriting import claimed, is_same, is_stream, protect_inputs, status
 from tiebreak.records.io.reading import Dataset, PathLike
-from tiebreak.records.io.tabular import json_line as json_line
-from tiebreak.records.io.tabular import write_csv, write_parquet, write_xlsx
+from tiebreak.records.io.tabular import json_line, write_csv, write_parquet, write_xlsx
 from tiebreak.records.record import Pick, Record
 
 Item = TypeVar("Item")

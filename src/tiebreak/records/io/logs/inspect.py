@@ -8,9 +8,9 @@ from typing import Any
 from tiebreak.records.io.cells import identifier, mostly
 from tiebreak.records.io.columns import USUAL_NAMES, named
 from tiebreak.records.io.fragment import Fragment, whole_prompt
-from tiebreak.records.io.logs.chat import tool_call
 from tiebreak.records.io.logs.grades import flattened, grade_number, keep_gold_if_borne_out
 from tiebreak.records.io.rows import Row
+from tiebreak.records.openai import tool_call
 from tiebreak.records.record import content_text
 
 _COMPARING_SCORERS = {"match", "exact", "choice", "answer", "pattern", "math", "f1"}

@@ -18,9 +18,9 @@ from tiebreak.records.io.rows import Cell, LocalCell, Row
 from tiebreak.records.io.tables.layout import Layout
 from tiebreak.records.io.tables.preferences import qualities, split_conversations, split_transcripts
 from tiebreak.records.io.tables.wide import PREFERRED
+from tiebreak.records.io.tabular import LONGEST_EXCEL_CELL
 from tiebreak.records.record import Candidate, Record, parse_label
 
-LONGEST_EXCEL_CELL = 32_767
 _FIELDS = {*Record.model_fields, *Candidate.model_fields}
 _TOTAL = re.compile(r"((grand )?totals?|sum|average|mean|overall|accuracy):?", re.I)
 _NESTED = {"tests", "tools", "response_format", "tool_calls", "scores", "options", "context"}
