@@ -78,7 +78,7 @@ def results(method):
     found = []
     for pair, (board, lineages) in enumerate(PAIRS):
         data = method(corpus_of(board, lineages))
-        decisions = cross_validate(data, splits.folds(data.groups, 5, 0), "Cross-validating").decisions
+        decisions = cross_validate(data, [splits.folds(data.groups, 5, 0)], "Cross-validating")[0].decisions
         best = max(lineages, key=lambda name: sum(row.labels[row.first(name)] for row in data.rows))
         found += [
             (

@@ -170,7 +170,7 @@ def few_labels(task):
 
 @cache
 def held_out(task, calls=None):
-    return cross_validate(task.data, task.folds(), "Cross-validating", calls).decisions
+    return cross_validate(task.data, [task.folds()], "Cross-validating", calls)[0].decisions
 
 
 def all_labels(task):

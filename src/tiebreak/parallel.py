@@ -1,46 +1,82 @@
-"""Spreads work that is mostly Python over the cores."""
+"""Divides work into batches, and spreads what is mostly Python over the cores."""
 
+import gc
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain, islice
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
 _work: list[Callable[[Any], Any]] = []
+
+
+def batched(items: Iterable[Item], size: int, load: Callable[[Item], float] = lambda _: 0) -> Iterator[list[Item]]:
+    """At most `size` items a batch. A batch also ends once its items' loads add up to 1."""
+    batch, total = list[Item](), 0.0
+    for item in items:
+        batch.append(item)
+        total += load(item)
+        if len(batch) >= size or total >= 1:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def map_in_forks(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`map`, in forked processes, which share the inputs without copying them. Only results are pickled.
+def map_in_forks(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, in forked processes, which share all that `work` refers to. Only items and results are pickled.
 
     A fork is safe only on Linux, and while no other thread could hold a lock. Otherwise the work is done here.
     Either way each item gets one thread, so the results are the same.
     """
-    workers, is_alone = min(cores(), len(items)), threading.active_count() == 1
-    with threadpool_limits(1):
-        if workers < 2 or sys.platform != "linux" or not is_alone or multiprocessing.current_process().daemon:
-            yield from map(work, items)
-            return
-        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work,))
-        try:
-            yield from pool.map(_run, items)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    rest = iter(items)
+    first, libraries = list(islice(rest, cores())), ThreadpoolController()
+    is_safe = sys.platform == "linux" and threading.active_count() == 1 and not multiprocessing.current_process().daemon
+
+    def on_one_thread(item: Item) -> Result:
+        with libraries.limit(limits=1):
+            return work(item)
+
+    if len(first) < 2 or not is_safe:
+        yield from map(on_one_thread, chain(first, rest))
+        return
+    pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("fork"), _start, (on_one_thread,))
+    try:
+        # Only a few items are read ahead, so a stream of any length takes the same memory.
+        running = deque(pool.submit(_run, item) for item in chain(first, islice(rest, 2 * len(first))))
+        while running:
+            running.extend(pool.submit(_run, item) for item in islice(rest, 1))
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _start(work: Callable[[Any], Any]) -> None:
+    gc.freeze()  # Collecting would write to, and so copy, every page that is shared with the parent.
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker at once, and without a traceback of its own.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     _work.append(work)
+
+
+def _end_with_parent() -> None:
+    """A worker that outlived a killed run would keep that run's claim on its output."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run(item: Any) -> Any:

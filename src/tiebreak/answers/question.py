@@ -126,6 +126,11 @@ class Question:
         return self.context.prompt
 
     @property
+    def size(self) -> int:
+        """In characters."""
+        return len(self.text) + sum(len(reply.text) for reply in self.replies)
+
+    @property
     def context(self) -> Context:
         return (self.replies[0].reader if self.replies else Reader(self.prompt)).context
 
@@ -146,10 +151,13 @@ class Question:
 
     def backs(self, i: int, j: int) -> bool:
         """Candidate i gives candidate j's answer, as its own or within its prose."""
-        if self.keys[i] is None or self.keys[i] == self.keys[j]:
-            return self.keys[i] is not None
-        return says(self.answers[i], self.answers[j], self.context)
+        if self.keys[i] == self.keys[j] or self.answers[i].kind != "prose":
+            return self.keys[i] is not None and self.keys[i] == self.keys[j]
+        key = ("says", self.answers[i], self.answers[j])
+        if key not in (known := self.context.cache):
+            known[key] = says(self.answers[i], self.answers[j], self.context)
+        return known[key]
 
     def among(self, places: tuple[int, ...]) -> "Question":
         """The same question with only some of its candidates."""
-        return replace(self, replies=tuple(self.replies[place] for place in places))
+        return Question(self.prompt, self.draft, tuple([self.replies[i] for i in places]), self.tools, self.extractor)

@@ -9,8 +9,8 @@ from tiebreak.learning.corpus import Row
 from tiebreak.models import ModelLike
 from tiebreak.models.cache import Cache
 from tiebreak.options import CacheLike
+from tiebreak.parallel import batched
 from tiebreak.progress import progress
-from tiebreak.records.io.writing import batched
 from tiebreak.selection.commit import Decision, Policy
 from tiebreak.selection.highest import Highest
 from tiebreak.selection.selector import Selector

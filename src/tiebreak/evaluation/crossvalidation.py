@@ -1,7 +1,8 @@
 """Each question's pick, from a selector that was fitted, tuned and calibrated without it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,42 +26,56 @@ class CrossValidation:
     assignment: list[tuple[Learned, list[int]]]
 
 
-def cross_validate(data: TrainingSet, folds: Integers, task: str, calls: CallCounter | None = None) -> CrossValidation:
-    numbers = np.unique(folds).tolist()
-    if len(numbers) < 2:
-        raise InputError("cross-validation needs at least two different questions; add more")
+class Fold(NamedTuple):
+    scheme: int
+    tested: Integers
+    trained: Integers
 
-    def try_fold(fold: int) -> tuple[Learned, list[Decision], CallCounter]:
-        selector = fit_selector(data.take(np.flatnonzero(folds != fold)), plan=calls is not None)
-        held_out, counter = data.take(np.flatnonzero(folds == fold)), CallCounter()
+
+def cross_validate(
+    data: TrainingSet, schemes: Sequence[Integers], task: str, calls: CallCounter | None = None
+) -> list[CrossValidation]:
+    """Each scheme gives every question its fold. They share the cores, and `calls` counts those of the first."""
+    if any(len(np.unique(scheme)) < 2 for scheme in schemes):
+        raise InputError("cross-validation needs at least two different questions; add more")
+    folds = [
+        Fold(number, np.flatnonzero(scheme == fold), np.flatnonzero(scheme != fold))
+        for number, scheme in enumerate(schemes)
+        for fold in np.unique(scheme)
+    ]
+
+    def try_fold(fold: Fold) -> tuple[Learned, list[Decision], CallCounter]:
+        selector = fit_selector(data.take(fold.trained), plan=calls is not None and fold.scheme == 0)
+        held_out, counter = data.take(fold.tested), CallCounter()
         scorer = selector.scorer(held_out.table)
         counter.add(selector, scorer, held_out)
         return selector, selector.decide_groups(scorer, held_out.choices), counter
 
-    def try_apart(fold: int) -> tuple[Learned, list[Decision], CallCounter]:
+    def try_apart(fold: Fold) -> tuple[Learned, list[Decision], CallCounter]:
         """Signals may hold models and connections, and the built-in weights are large, so neither is sent back."""
         selector, decisions, counter = try_fold(fold)
         return _lent(selector, [signal.name for signal in selector.signals], None), decisions, counter
 
-    decisions: dict[int, Decision] = {}
-    assignment = []
     # Folds share the cores better than the small matrix products inside one do. Training a network takes them all.
     is_apart = data.recipe.tune == "frozen"
     signals, weights = {signal.name: signal for signal in data.signals}, data.shipped and data.shipped.weights
-    with progress(task, len(numbers)) as advance:
-        results = map_in_forks(try_apart, numbers) if is_apart else map(try_fold, numbers)
-        for fold, (selector, decided, counter) in zip(numbers, results, strict=True):
+    decisions: list[dict[int, Decision]] = [{} for _ in schemes]
+    assignments: list[list[tuple[Learned, list[int]]]] = [[] for _ in schemes]
+    with progress(task, len(folds)) as advance:
+        results = map_in_forks(try_apart, folds) if is_apart else map(try_fold, folds)
+        for fold, (selector, decided, counter) in zip(folds, results, strict=True):
             if is_apart:
-                selector = _lent(selector, [signals[str(name)] for name in selector.signals], weights).changed(
-                    cache=data.cache, extractor=data.rows[0].extractor
-                )
-            indices = np.flatnonzero(folds == fold).tolist()
-            decisions.update(zip(indices, decided, strict=True))
-            assignment.append((selector, indices))
-            if calls:
+                selector = _lent(selector, [signals[str(name)] for name in selector.signals], weights)
+                selector = selector.changed(cache=data.cache, extractor=data.rows[0].extractor)
+            decisions[fold.scheme].update(zip(fold.tested.tolist(), decided, strict=True))
+            assignments[fold.scheme].append((selector, fold.tested.tolist()))
+            if calls and fold.scheme == 0:
                 calls.update(counter)
             advance(1)
-    return CrossValidation([decisions[index] for index in range(len(folds))], assignment)
+    return [
+        CrossValidation([decided[index] for index in range(len(data.rows))], assignment)
+        for decided, assignment in zip(decisions, assignments, strict=True)
+    ]
 
 
 def _lent(selector: Learned, signals: list[Any], weights: Any) -> Learned:

@@ -9,16 +9,13 @@ from tiebreak.errors import InputError, ModelError
 from tiebreak.evaluation import controls
 from tiebreak.evaluation.baselines import decide_all, lowest_loss, solved
 from tiebreak.evaluation.cost_curve import CallCounter
-from tiebreak.evaluation.crossvalidation import cross_validate, source_folds
 from tiebreak.evaluation.judge_curve import judge_curve
 from tiebreak.evaluation.next_command import command, next_command
 from tiebreak.evaluation.results import Evaluation, Remark, Spending
 from tiebreak.evaluation.scoring import Scoreboard
-from tiebreak.evaluation.statistics import Comparison
 from tiebreak.evaluation.survey import Survey, survey
 from tiebreak.evaluation.trials import fit_without_labels, try_method, try_selector
 from tiebreak.learning.corpus import Corpus, Row
-from tiebreak.learning.dataset import TrainingSet
 from tiebreak.models import ModelLike
 from tiebreak.options import Choosing, Evaluating, Reading, Training, among, checked
 from tiebreak.ranker.learned import Learned
@@ -133,9 +130,11 @@ def _evaluation(corpus: Corpus, given: Selector | None, options: Mapping[str, An
     if isinstance(given, Learned):
         changed = Counter(name for row in board.rows for name in given.changed_lineages(row.record))
         result.remarks += [Remark(kind="changed", names=[name], count=count) for name, count in changed.items()]
+    if trial.across_sources:
+        result.held_out_sources = board.against_best(solved(board.rows, trial.across_sources.decisions))
+    elif trial.tested.by_source:
+        result.held_out_sources = result.method("selector").against_best
     if trial.data:
-        by_source = result.method("selector").against_best if trial.tested.by_source else None
-        result.held_out_sources = by_source or _held_out_sources(board, trial.data)
         result.judging = judge_curve(trial.data, trial.assignment)
         rules = [selector.rule for selector, _ in trial.assignment if isinstance(selector, Learned)]
         if plain := len(rules) - rules.count("learned"):
@@ -163,12 +162,6 @@ def _rivals(board: Scoreboard, options: Mapping[str, Any]) -> dict[str, list[Dec
         shared = {name: options[name] for name in ("by_source", "seed", "default", "cache") if name in options}
         rivals["router"] = try_method(board.corpus, shared | {"method": "router"}, "Router").decisions
     return rivals
-
-
-def _held_out_sources(board: Scoreboard, data: TrainingSet) -> Comparison | None:
-    if (folds := source_folds(data)) is None:
-        return None
-    return board.against_best(solved(board.rows, cross_validate(data, folds, "Holding out sources").decisions))
 
 
 def _check_some_worked(decisions: Sequence[Decision]) -> None:

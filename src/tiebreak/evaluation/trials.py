@@ -8,7 +8,7 @@ import numpy as np
 
 from tiebreak.evaluation.controls import Assignment, as_deployed, decide_assigned
 from tiebreak.evaluation.cost_curve import CallCounter
-from tiebreak.evaluation.crossvalidation import cross_validate
+from tiebreak.evaluation.crossvalidation import CrossValidation, cross_validate, source_folds
 from tiebreak.evaluation.results import Tested
 from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus, by_strength
@@ -33,6 +33,8 @@ class Trial:
     usage: Usage
     data: TrainingSet | None = None
     """What it was cross-validated on, if it was."""
+    across_sources: CrossValidation | None = None
+    """The same again with whole sources held out, if there are several and the folds were not by source."""
 
 
 def try_selector(corpus: Corpus, selector: Selector, options: Mapping[str, Any]) -> Trial:
@@ -59,13 +61,17 @@ def try_selector(corpus: Corpus, selector: Selector, options: Mapping[str, Any])
 
 
 def try_method(corpus: Corpus, options: Mapping[str, Any], task: str, calls: CallCounter | None = None) -> Trial:
+    """Without `calls` it is only a rival, and gets no cost curve and no test across sources."""
     if not corpus.groups.any():
         selector = fit_without_labels(corpus, options)
         trial = try_selector(corpus, selector, options)
         return replace(trial, tested=Tested(kind="method", name=selector.recipe.method, folds=1))
     data = TrainingSet.of(corpus, options)
     recipe = data.recipe
-    result = cross_validate(data, splits.folds(data.groups, FOLDS, recipe.seed), task, calls)
+    schemes = [splits.folds(data.groups, FOLDS, recipe.seed)]
+    if calls and not recipe.by_source and (sources := source_folds(data)) is not None:
+        schemes.append(sources)
+    result, *across_sources = cross_validate(data, schemes, task, calls)
     tested = Tested(
         kind="method",
         name=recipe.method,
@@ -73,7 +79,7 @@ def try_method(corpus: Corpus, options: Mapping[str, Any], task: str, calls: Cal
         by_source=recipe.by_source,
         min_accuracy=data.min_accuracy,
     )
-    return Trial(tested, result.decisions, result.assignment, usage_of(data.signals), data)
+    return Trial(tested, result.decisions, result.assignment, usage_of(data.signals), data, *across_sources)
 
 
 def fit_without_labels(corpus: Corpus, options: Mapping[str, Any]) -> Learned:

@@ -1,9 +1,9 @@
 """Maps a task over records in batches, in input order, and picks up where a killed run stopped."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from collections import Counter, deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
@@ -13,19 +13,21 @@ from pydantic_core import from_json
 
 from tiebreak.errors import InputError, ModelError, TiebreakError, require_package
 from tiebreak.jobs.journal import Journal, open_journal
+from tiebreak.parallel import batched, map_in_forks
 from tiebreak.progress import progress
 from tiebreak.records.digest import digest
 from tiebreak.records.io import writing
 from tiebreak.records.io.overwriting import claimed, is_stream, protect_inputs
 from tiebreak.records.io.reading import Dataset, PathLike
-from tiebreak.records.io.tabular import BATCH_BYTES, arrow_table, json_line
-from tiebreak.records.record import MOST_CANDIDATES, Pick, Record
+from tiebreak.records.io.tabular import arrow_table, json_line
+from tiebreak.records.record import Pick, Record
 from tiebreak.wording import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 MOST_DETAILS = 5
+BATCH_BYTES, MOST_PAIRS = 2 << 20, 1 << 17
 
 
 class Storable(Protocol):
@@ -74,6 +76,8 @@ class Task(ABC, Generic[Result]):
     batch_size = 256
     needs_candidates = True
     uses_local_model = False
+    is_pure = False
+    """A call changes nothing and runs only the package's own code, so a forked process can make it."""
     worth_resuming = False
     """The work is slow, and no cache keeps it."""
     named_lineages: Sequence[str] = ()
@@ -176,16 +180,9 @@ class Run(Generic[Result]):
                     unseen.difference_update(record.lineages())
                 yield number, task.prepare(record, number)
 
-        batches: Iterable[_Batch[Result]] = (_Batch(task, part, journal) for part in _split(records(), task.batch_size))
-        from_ray = None
-        if self.ray:
-            from tiebreak.jobs.ray import map_on_ray
-
-            batches = list(batches)
-            from_ray = map_on_ray(task, [batch.pending for batch in batches if batch.pending], self.ray)
-        with progress(task.verb, lambda: self.dataset.size) as advance, from_ray or nullcontext() as remote:
-            for batch in batches:
-                fresh = [] if not batch.pending else next(remote) if remote else batch.compute()
+        batches = (_Batch(task, dict(part), journal) for part in batched(records(), task.batch_size, _load))
+        with progress(task.verb, lambda: self.dataset.size) as advance, closing(self._computed(batches)) as computed:
+            for batch, fresh in computed:
                 results = batch.finish(fresh, summary)
                 yield from results
                 advance(len(results))
@@ -200,19 +197,33 @@ class Run(Generic[Result]):
                 journal.clear()
             raise
 
+    def _computed(
+        self, batches: "Iterable[_Batch[Result]]"
+    ) -> "Generator[tuple[_Batch[Result], list[Result]], None, None]":
+        """Each batch with the results that the journal lacked: from Ray, from forks, or from this process."""
+        if self.ray:
+            from tiebreak.jobs.ray import map_on_ray
 
-def _split(records: Iterable[tuple[int, Record]], most_rows: int) -> Iterator[dict[int, Record]]:
-    """Batches that are bounded in rows, in text, and in pairs of candidates, which a selector may compare."""
-    batch: dict[int, Record] = {}
-    size = pairs = 0
-    for number, record in records:
-        batch[number] = record
-        size, pairs = size + _size(record), pairs + len(record.candidates) ** 2
-        if len(batch) >= most_rows or size >= BATCH_BYTES or pairs >= MOST_CANDIDATES**2 // 2:
-            yield batch
-            batch, size, pairs = {}, 0, 0
-    if batch:
-        yield batch
+            batches = list(batches)
+            with map_on_ray(self.task, [batch.pending for batch in batches if batch.pending], self.ray) as remote:
+                yield from ((batch, next(remote) if batch.pending else []) for batch in batches)
+        elif self.task.is_pure:
+            waiting = deque[_Batch[Result]]()
+
+            def pending() -> Iterator[list[Record]]:
+                for batch in batches:
+                    waiting.append(batch)
+                    yield list(batch.pending.values())
+
+            yield from ((waiting.popleft(), fresh) for fresh in map_in_forks(self.task, pending()))
+        else:
+            yield from ((batch, batch.compute() if batch.pending else []) for batch in batches)
+
+
+def _load(numbered: tuple[int, Record]) -> float:
+    """A batch is bounded in text, and in pairs of candidates, which a selector may compare."""
+    _, record = numbered
+    return max(_size(record) / BATCH_BYTES, len(record.candidates) ** 2 / MOST_PAIRS)
 
 
 def _size(record: Record) -> int:

@@ -57,6 +57,7 @@ class Select(Task[Pick]):
             raise InputError(f"--keep {taken[0]}: a pick has a field of that name already; rename your column")
         self.selector, self.lineages, self.keep = selector, lineages, [name for name in keep if name != "id"]
         self.batch_size, self.uses_local_model = selector.batch_size, selector.uses_local_model
+        self.is_pure = selector.is_quick
         self.named_lineages = [*(lineages or ()), *filter(None, [options.get("default")])]
         self._by, self._scores = options.get("by"), set[str]()
         self._found, self._drift = set[str](), selector.monitor(window=None)

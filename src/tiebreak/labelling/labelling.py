@@ -19,11 +19,11 @@ from tiebreak.models import ModelLike, open_model
 from tiebreak.models.cache import Cache
 from tiebreak.models.protocol import Failure
 from tiebreak.options import CacheLike, Reading, checked
+from tiebreak.parallel import batched
 from tiebreak.progress import progress
 from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.records.io.overwriting import claimed, protect_inputs
 from tiebreak.records.io.reading import Data, PathLike, as_dataset
-from tiebreak.records.io.writing import batched
 from tiebreak.records.record import Record
 from tiebreak.selection.selector import Selector
 from tiebreak.signals.computing import compute, first_column

@@ -8,7 +8,6 @@ import numpy as np
 
 from tiebreak.answers.question import Question
 from tiebreak.errors import InputError
-from tiebreak.parallel import map_in_forks
 from tiebreak.ranker.explaining import reasons
 from tiebreak.ranker.familiarity import KnownKinds
 from tiebreak.ranker.plan import Plan
@@ -23,8 +22,6 @@ from tiebreak.selection.drift import UNLIKE, WINDOW, DriftMonitor
 from tiebreak.signals.scores import with_scores
 from tiebreak.signals.signal import Signal
 from tiebreak.signals.table import FeatureTable, Group
-
-ROWS_A_TASK = 128
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -145,22 +142,7 @@ class Learned(Ranking):
             review_below=None if self.review_below is None else np.inf,
         )
 
-    @property
-    def _is_plain(self) -> bool:
-        """It runs only the package's own code, which keeps no state, so a forked process can stand in for this one."""
-        return self.is_quick and self.extractor is None
-
-    @property
-    def batch_size(self) -> int:
-        return ROWS_A_TASK * 8 if self._is_plain else super().batch_size
-
     def pick(self, records: Sequence[Record]) -> list[Pick]:
-        if len(records) <= ROWS_A_TASK or not self._is_plain:
-            return self._pick(records)
-        parts = map_in_forks(lambda i: self._pick(records[i : i + ROWS_A_TASK]), range(0, len(records), ROWS_A_TASK))
-        return [pick for part in parts for pick in part]
-
-    def _pick(self, records: Sequence[Record]) -> list[Pick]:
         places: dict[tuple[str, ...], list[int]] = {}
         for place, record in enumerate(records):
             places.setdefault(self.changed_lineages(record), []).append(place)

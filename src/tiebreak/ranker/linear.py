@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,24 +32,29 @@ class Vocabulary:
 
     @classmethod
     def of(cls, table: FeatureTable, signal: str) -> "Vocabulary":
-        matrix = table.signals[signal].values
-        questions = np.repeat(table.question_index, np.diff(matrix.indptr))
-        used = np.sort(questions * TERM_BUCKETS + matrix.indices)
-        uses = np.bincount(used[np.diff(used, prepend=-1) > 0] % TERM_BUCKETS)
+        matrix, uses = table.signals[signal].values, np.zeros(TERM_BUCKETS, dtype=np.int64)
+        for start, stop in pairwise(matrix.indptr[table.starts].tolist()):
+            uses[matrix.indices[start:stop]] += 1  # An index that repeats is counted once.
         terms = np.flatnonzero(uses >= FEWEST_USES)
         idf = 1 + np.log(len(table.questions) / uses[terms])
         return cls(signal, terms, idf.astype(np.float32), np.empty((len(terms), 0), dtype=np.float32))
 
     def inputs(self, table: FeatureTable) -> sparse.csr_array:
         """Terms weighted by idf, with each row of about unit length."""
-        matrix, lookup = table.signals[self.signal].values, np.zeros(TERM_BUCKETS, dtype=np.int32)
-        lookup[self.terms] = np.arange(1, len(self.terms) + 1)
-        columns = lookup[matrix.indices]
-        starts = np.append(0, np.cumsum(columns > 0))[matrix.indptr].astype(np.int32)
-        columns = columns[columns > 0] - 1
-        inputs = sparse.csr_array((self.idf[columns], columns, starts), (len(table), len(self.terms)))
-        inputs.data /= np.repeat(np.sqrt(1 + inputs @ self.idf), np.diff(starts))
+        matrix = table.signals[self.signal].values
+        columns, idf = self._columns[matrix.indices], np.append(self.idf, np.float32(0))
+        inputs = sparse.csr_array((idf[columns], columns, matrix.indptr.copy()), (len(table), len(idf)))
+        inputs.eliminate_zeros()
+        inputs = sparse.csr_array((inputs.data, inputs.indices, inputs.indptr), (len(table), len(self.terms)))
+        inputs.data /= np.repeat(np.sqrt(1 + inputs @ self.idf), np.diff(inputs.indptr))
         return inputs
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """Each hash's column. Those of no term share one past the last."""
+        columns = np.full(TERM_BUCKETS, len(self.terms), dtype=np.int32)
+        columns[self.terms] = np.arange(len(self.terms))
+        return columns
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,10 @@ class Linear:
 
     def design_matrix(self, table: FeatureTable) -> Floats:
         """In standard deviations from the training mean. An unknown value is the mean."""
-        values = np.clip((table.select(self.columns) - self.mean) / self.deviation, -3, 3)
+        values = table.select(self.columns)
+        values -= self.mean
+        values /= self.deviation
+        np.clip(values, -3, 3, out=values)
         values[np.isnan(values)] = 0
         return values
 
@@ -132,6 +142,5 @@ class LinearProblem:
         weights, logits = fit_logistic(blocks, targets, trains, offset + start, pointwise)
         weights[list(scales).index(ONE)] += centre[:, None]
         vocabulary = linear.vocabulary and replace(linear.vocabulary, weights=weights.pop())
-        return replace(linear, weights=dict(zip(scales, weights, strict=True)), vocabulary=vocabulary), logits + start[
-            :, None
-        ]
+        fitted = replace(linear, weights=dict(zip(scales, weights, strict=True)), vocabulary=vocabulary)
+        return fitted, logits + start[:, None]

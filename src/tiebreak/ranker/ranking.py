@@ -8,6 +8,7 @@ import numpy as np
 
 from tiebreak.answers.question import Question
 from tiebreak.models.protocol import Failure
+from tiebreak.parallel import batched
 from tiebreak.ranker.calibration import Calibration
 from tiebreak.ranker.plan import situation
 from tiebreak.ranker.prior import FAMILIAR
@@ -78,7 +79,7 @@ class Ranking(SignalSelector):
         return decisions
 
     def _tables(self, questions: Sequence[Question]) -> Iterator[FeatureTable]:
-        for batch in _bounded(questions):
+        for batch in batched(questions, MOST_PAIRS, lambda question: len(question.replies) ** 2 / MOST_PAIRS):
             defaults = {index: self.policy.default(question) for index, question in enumerate(batch)}
             free = [signal for signal in self.signals if signal.cost == "free"]
             table = FeatureTable(batch).with_signals(free, self.cache, defaults)
@@ -153,15 +154,3 @@ class Ranking(SignalSelector):
         scores = scorer.score(groups, asked)
         rows = [situation(q, self.calibration.chances(s.logits)) for q, s in zip(questions, scores, strict=True)]
         return np.array(rows, dtype=np.float32)
-
-
-def _bounded(questions: Sequence[Question]) -> Iterator[list[Question]]:
-    batch, pairs = list[Question](), 0
-    for question in questions:
-        if batch and pairs + len(question.replies) ** 2 > MOST_PAIRS:
-            yield batch
-            batch, pairs = [], 0
-        batch.append(question)
-        pairs += len(question.replies) ** 2
-    if batch:
-        yield batch

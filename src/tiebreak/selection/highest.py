@@ -34,7 +34,7 @@ class SignalSelector(Selector):
 
     @property
     def batch_size(self) -> int:
-        return 256 if all(signal.cost == "free" for signal in self.all_signals) else 64
+        return 128 if all(signal.cost == "free" for signal in self.all_signals) else 64
 
     @property
     def usage(self) -> Usage:

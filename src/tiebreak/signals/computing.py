@@ -1,5 +1,6 @@
 """Runs any signal. Deduplication, caching, failures and the check on what it returns are here, once."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,7 +76,7 @@ def _shaped(signal: Signal, question: Question, block: Block | Failure) -> Block
         values = np.asarray(block)
         if values.dtype.kind != "f":
             values = values.astype(float)
-        if values.shape not in (shape, shape[:-1], (np.prod(shape),)):
+        if values.shape not in (shape, shape[:-1], (math.prod(shape),)):
             raise ValueError(f"its shape is {values.shape}")
         return values.reshape(shape)
     except (TypeError, ValueError) as error:

@@ -13,10 +13,11 @@ from scipy import sparse
 from tiebreak.answers.question import Question
 from tiebreak.models.cache import Cache
 from tiebreak.models.protocol import Failure
-from tiebreak.records.io.writing import batched
+from tiebreak.parallel import batched
 from tiebreak.signals.computing import compute
 from tiebreak.signals.signal import Block, Level, Signal
-from tiebreak.signals.tokens import REMEMBERED, TERM_BUCKETS
+from tiebreak.signals.text import sharing_tokens
+from tiebreak.signals.tokens import TERM_BUCKETS
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
@@ -26,6 +27,8 @@ Group = tuple[int, ...]
 ONE = "1"
 """The name of a column of ones."""
 LARGEST = 1e15
+QUESTIONS_AT_ONCE, TEXT_AT_ONCE = 32, 1 << 20
+"""Tokens take twenty times the memory of their text."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class Columns:
     failures: Mapping[int, Failure] = field(default_factory=dict)
     """By question."""
     remarks: Mapping[int, Sequence[str]] = field(default_factory=dict)
+
+    @cached_property
+    def varies(self) -> Flags:
+        by_column = np.ascontiguousarray(self.values.T)  # NumPy is slow to reduce many short rows.
+        return np.fmin.reduce(by_column, 1, initial=np.inf) < np.fmax.reduce(by_column, 1, initial=-np.inf)
 
 
 @dataclass(frozen=True)
@@ -109,31 +117,29 @@ class FeatureTable:
 
     def informative(self, signal: str) -> list[str]:
         """A signal's columns, less those that are the same on every row, or unknown on every row."""
-        values = self.signals[signal].values if signal in self.signals else np.empty((0, 0))
-        low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-        return list(compress(self.names(signal), low < high)) if len(values) else []
+        return list(compress(self.names(signal), self.signals[signal].varies)) if signal in self.signals else []
 
     def select(self, names: Sequence[str], rows: Integers | None = None) -> Floats:
         """(rows, names). A column that the table lacks is unknown throughout."""
-        return self._gather(names, slice(None), len(self)) if rows is None else self._gather(names, rows, len(rows))
+        result, start = np.full((len(self if rows is None else rows), len(names)), np.nan, dtype=np.float32), 0
+        for signal, run in groupby((self._places.get(name, (name, 0)) for name in names), key=lambda place: place[0]):
+            columns = [column for _, column in run]
+            if signal == ONE:
+                result[:, start : start + len(columns)] = 1
+            elif signal in self.signals:
+                values = self.signals[signal].values
+                values = values if rows is None else values.take(rows, 0)
+                is_whole = columns == list(range(values.shape[1]))
+                result[:, start : start + len(columns)] = values if is_whole else values.take(columns, 1)
+            start += len(columns)
+        return result
 
     def between(self, rows: Integers, names: Sequence[str]) -> Floats:
         """(groups, size) rows to (groups, size, size, names) values of pair signals."""
         index = self.question_index[rows[:, 0]]
         places, size = rows - self.starts[index, None], self.sizes[index, None, None]
         pairs = self._pair_starts[index, None, None] + places[:, :, None] * size + places[:, None, :]
-        return self._gather(names, pairs.ravel(), pairs.size).reshape(*pairs.shape, len(names))
-
-    def _gather(self, names: Sequence[str], rows: Any, count: int) -> Floats:
-        result, start = np.full((count, len(names)), np.nan, dtype=np.float32), 0
-        for signal, run in groupby((self._places.get(name, (name, 0)) for name in names), key=lambda place: place[0]):
-            columns = [column for _, column in run]
-            if signal == ONE:
-                result[:, start : start + len(columns)] = 1
-            elif signal in self.signals:
-                result[:, start : start + len(columns)] = self.signals[signal].values[rows][:, columns]
-            start += len(columns)
-        return result
+        return self.select(names, pairs.ravel()).reshape(*pairs.shape, len(names))
 
     @cached_property
     def _places(self) -> dict[str, tuple[str, int]]:
@@ -185,11 +191,11 @@ class FeatureTable:
     ) -> "FeatureTable":
         """Computes them only for the questions in `defaults`, which gives each one's default candidate."""
         blocks: dict[str, dict[int, Block | Failure]] = {signal.name: {} for signal in signals}
-        # Batch by batch, so that the signals of a batch share its tokens.
-        for batch in batched(defaults, REMEMBERED):
+        for batch in batched(defaults, QUESTIONS_AT_ONCE, lambda index: self.questions[index].size / TEXT_AT_ONCE):
             questions, firsts = [self.questions[index] for index in batch], [defaults[index] for index in batch]
-            for signal in signals:
-                blocks[signal.name].update(zip(batch, compute(signal, questions, cache, firsts), strict=True))
+            with sharing_tokens(signals, questions):
+                for signal in signals:
+                    blocks[signal.name].update(zip(batch, compute(signal, questions, cache, firsts), strict=True))
             advance(len(batch))
         added = {signal.name: self._columns(signal, blocks.pop(signal.name)) for signal in signals if defaults}
         return replace(self, signals={**self.signals, **added})

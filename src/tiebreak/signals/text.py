@@ -1,7 +1,8 @@
 """The two shapes of a free signal that reads text: one reply at a time, or one reply beside another."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from operator import itemgetter
 
@@ -81,3 +82,11 @@ def _sample(distinct: Sequence[TokenisedReply]) -> list[int]:
     if len(places) <= MOST_COMPARED:
         return places
     return sorted(places, key=lambda place: digest(distinct[place].reply.content))[:MOST_COMPARED]
+
+
+@contextmanager
+def sharing_tokens(signals: Sequence[Signal], questions: Sequence[Question]) -> Iterator[None]:
+    """Within it, these questions are tokenised only once."""
+    held = list(map(tokenised, questions)) if any(isinstance(signal, TextSignal) for signal in signals) else []
+    yield
+    held.clear()

@@ -4,9 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Set
-from dataclasses import dataclass
-from functools import lru_cache
+from itertools import compress, count
 from typing import Any
+from weakref import WeakValueDictionary
 from zlib import crc32
 
 import numpy as np
@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 from tiebreak.answers.answer import EXPLICIT
 from tiebreak.answers.question import Question
 
-TOKEN = re.compile(r"[^\W\d]+|\d[\d,]*\d(?:\.\d+)?|\d(?:\.\d+)?|\S")
+TOKEN = re.compile(r" ?+([a-z]++[^\W\d]*+|[^\W\d]++|\d(?:[\d,]*\d)?+(?:\.\d+)?+|\S)")
+"""A word, a number or a sign. The commonest letters are tried first, which is quicker."""
 TERM_BUCKETS = 1 << 20
 ENDING = 40
 """Tokens before the final answer that count as its conclusion."""
-REMEMBERED = 32
-"""Questions whose tokens are kept."""
 
 
 class Tokens:
@@ -30,7 +29,9 @@ class Tokens:
         self.tokens = TOKEN.findall(text.lower().replace("\\n", " "))
         self.counts = Counter(self.tokens)
         self.values = {token: float(token.replace(",", "")[:30]) for token in self.counts if token[0].isdecimal()}
-        self.numbers = [self.values[token] for token in self.tokens if token in self.values] if self.values else []
+        self.places = list(compress(count(), map(self.values.__contains__, self.tokens))) if self.values else []
+        """Where the numbers are among the tokens."""
+        self.numbers = [self.values[self.tokens[place]] for place in self.places]
         self.words = {token for token in self.counts if len(token) > 2 and token not in self.values}
 
 
@@ -77,24 +78,12 @@ class TokenisedQuestion:
                 self.distinct.append(TokenisedReply(self, place))
 
 
-@dataclass(frozen=True, eq=False)
-class _Identity:
-    question: Question
-
-    def __hash__(self) -> int:
-        return id(self.question)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.question is self.question
+_in_use: WeakValueDictionary[int, TokenisedQuestion] = WeakValueDictionary()
 
 
 def tokenised(question: Question) -> TokenisedQuestion:
-    return _tokenised(_Identity(question))
-
-
-@lru_cache(maxsize=REMEMBERED)
-def _tokenised(key: _Identity) -> TokenisedQuestion:
-    return TokenisedQuestion(key.question)
+    """The work is done once for as long as anything holds its result."""
+    return _in_use.get(id(question)) or _in_use.setdefault(id(question), TokenisedQuestion(question))
 
 
 def hashed(terms: Iterable[str]) -> NDArray[np.int32]:

@@ -47,12 +47,12 @@ class Working(ReplySignal):
 def _trail(asked: TokenisedQuestion, reply: TokenisedReply) -> Values:
     working = reply.working
     tokens, counts, values = working.tokens, working.counts, working.values
-    results, others, before = set[float](), set[float](), ""
-    for token in tokens if values else ():
-        if token in values and (number := values[token]) not in results and number not in others:
-            (results if before in _GIVES else others).add(number)
-        if token not in _SIGNS:
-            before = token
+    results, others = set[float](), set[float]()
+    for place, number in zip(working.places, working.numbers, strict=True):
+        if number not in results and number not in others:
+            while place and tokens[place - 1] in _SIGNS:
+                place -= 1
+            (results if place and tokens[place - 1] in _GIVES else others).add(number)
     unexplained = {number for number in others - asked.given if number > 12 or not number.is_integer()}
     used_once = {number for token, number in values.items() if counts[token] == 1}
     tail = tokens[-300:]

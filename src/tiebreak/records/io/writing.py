@@ -6,9 +6,8 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import islice
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeVar, runtime_checkable
+from typing import IO, Any, Protocol, runtime_checkable
 
 from tiebreak.errors import InputError
 from tiebreak.records.io.overwriting import claimed, is_same, is_stream, protect_inputs, status
@@ -16,7 +15,6 @@ from tiebreak.records.io.reading import Dataset, PathLike
 from tiebreak.records.io.tabular import json_line, write_csv, write_parquet, write_xlsx
 from tiebreak.records.record import Pick, Record
 
-Item = TypeVar("Item")
 PICK_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 _picked_from: set[tuple[int, ...]] = set()
 """The files that this process has picked from. A list of picks does not say where it came from."""
@@ -27,12 +25,6 @@ class Job(Protocol):
     """Rows that know their inputs, and so write themselves."""
 
     def write(self, output: PathLike | None = None) -> Any: ...
-
-
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
 
 
 def write(items: Iterable[Record] | Iterable[Pick], path: PathLike | None = None) -> None:
