@@ -145,6 +145,11 @@ class Question:
         return shared_keys(self.answers)
 
     @cached_property
+    def eligible(self) -> list[int]:
+        """A candidate that is empty, cut off, a refusal or an error is considered only when all are."""
+        return [place for place, reply in enumerate(self.replies) if reply.is_complete] or [*range(len(self.replies))]
+
+    @cached_property
     def outcomes(self) -> tuple[str, ...]:
         """Each candidate's key, or its whole text if it gives no answer."""
         return tuple(f"\1{a.content}" if key is None else key for key, a in zip(self.keys, self.replies, strict=True))

@@ -1,5 +1,6 @@
 """Arguments and exit codes. Each command is one call to the library."""
 
+import atexit
 import gc
 import logging
 import os
@@ -28,6 +29,7 @@ def main() -> None:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
     gc.set_threshold(100_000)  # Rows are many small objects with no cycles, which Python would search again and again.
+    atexit.register(gc.freeze)  # Nor need it search them on the way out.
     try:
         _run()
     except (TiebreakError, OSError) as error:

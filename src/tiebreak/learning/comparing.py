@@ -1,7 +1,7 @@
 """Fits the stages that weigh candidates against each other: the mix, and the trees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -89,31 +89,30 @@ def starting_mix(ranker: Ranker, inputs: Sequence[str]) -> Mix:
     return Mix(tuple(inputs), np.repeat(floats(weights)[:, None], ranker.linear.members, 1))
 
 
-def fit_comparison(
-    data: TrainingSet, ranker: Ranker, signals: Sequence[Signal], trains: Flags, contests: int
-) -> Ranker:
-    """`trains` is (questions, members), and `contests` the number of questions on which a candidate beats another."""
-    table, seed = data.table, data.recipe.seed
+def fit_comparison(data: TrainingSet, scorer: Scorer, signals: Sequence[Signal], contests: int) -> Scorer:
+    """`scorer` gives held-out scores. `contests` is the number of questions on which a candidate beats another."""
+    table, seed, ranker = data.table, data.recipe.seed, scorer.ranker
+    assert scorer.held_out is not None
     mix = starting_mix(ranker, mix_inputs(table, signals))
     if not data.labelled.any():
-        return replace(ranker, mix=mix)
-    rng, scorer = np.random.default_rng(seed), Scorer(ranker, table, ~trains)
+        return scorer.comparing(mix)
+    rng = np.random.default_rng(seed)
     groups = _with_subsets(table, [group for group, use in zip(data.choices, data.labelled, strict=True) if use], rng)
     # It must weigh candidates well both with the costly signals and without them.
     examples = Examples.of(scorer, groups, rng.random(len(groups)) < 0.6, data.labels, seed)
-    rows_train = trains[table.question_index[examples.rows]]
+    rows_train = ~scorer.held_out[table.question_index[examples.rows]]
     values = np.concatenate([scorer.mix_inputs(batch, mix.inputs) for batch in examples.batches])
     scales = floats([*(MIX_SCALES.get(name, PAIR_SCALE) for name in mix.inputs), BUILT_IN_SCALE])
     mix = mix.refitted(values, scales, examples.targets, rows_train)
     if contests < FEWEST_FOR_TREES:
-        return replace(ranker, mix=mix)
+        return scorer.comparing(mix)
 
     # On work that they know, the built-in trees have done much of this already.
     trust = ranker.prior.trust if ranker.prior else 0
     inputs, start = tree_inputs(table, signals), mix.predict(values).mean(1)
     settings = TREES | {"seed": seed, "num_iterations": round(min(MOST_ROUNDS, contests / 6) * (1 - trust / 2))}
     forest = Forest.fit(inputs, examples.features(inputs), examples.targets, rows_train, start, POINTWISE, settings)
-    return replace(ranker, mix=mix, forest=forest)
+    return scorer.comparing(mix, forest)
 
 
 def _with_subsets(table: FeatureTable, choices: list[Group], rng: np.random.Generator) -> list[Group]:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from tiebreak.errors import InputError
 from tiebreak.records.digest import digest
+from tiebreak.records.duplicates import smallest_linked
 from tiebreak.signals.table import Flags, Integers
 
 Item = TypeVar("Item")
@@ -28,8 +27,8 @@ def clusters(keys: Sequence[str] | Integers, sources: Sequence[str | None] | Non
     if None in sources:
         raise InputError("a split by source needs field source on every row; add it")
     nodes = np.unique([str(source) for source in sources], return_inverse=True)[1] + numbers.max() + 1
-    graph = coo_array((np.ones(len(nodes)), (numbers, nodes)), shape=(nodes.max() + 1,) * 2)
-    return connected_components(graph, directed=False)[1][numbers].astype(np.int64)
+    roots = smallest_linked(numbers.tolist(), zip(numbers.tolist(), nodes.tolist(), strict=True))
+    return np.unique(roots, return_inverse=True)[1]
 
 
 def folds(groups: Integers, count: int, seed: int) -> Integers:

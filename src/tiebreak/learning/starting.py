@@ -29,7 +29,7 @@ def starting_prior(data: TrainingSet) -> Prior | None:
     weights, far = dict(data.shipped.head_start[pool_kind(lineages)]), _may_be_far_ahead(data, default)
     weights["default"] *= HINT_WHEN_CLOSE + (1 - HINT_WHEN_CLOSE) * far
     leads = head_starts(clues, lineages, weights)
-    if default in leads:
+    if default in leads and far:
         leads[default] = round(leads[default] + far * guard_of(data), 4)
     return Prior(data.shipped.weights, trust, leads, overlaps)
 

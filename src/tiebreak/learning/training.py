@@ -53,7 +53,9 @@ def fit_selector(data: TrainingSet, *, plan: bool = True, record: bool = False) 
 
         data = with_trained_critic(data, question_weights(data, policy, balanced=True), trains[:, :2])
 
-    ranker, signals = _fit_ranker(data, policy, prior, targets, trains) if can_learn or prior else (Ranker(), [])
+    held_out, signals = Scorer(Ranker(), data.table, ~trains), list[Signal]()
+    if can_learn or prior:
+        held_out, signals = _fit_ranker(data, policy, prior, targets, trains)
     selector = Learned(
         policy,
         data.rows[0].extractor,
@@ -61,9 +63,8 @@ def fit_selector(data: TrainingSet, *, plan: bool = True, record: bool = False) 
         cache=data.cache,
         recipe=data.recipe,
         provenance=_provenance(data, policy, signals),
-        ranker=ranker,
+        ranker=held_out.ranker,
     )
-    held_out = Scorer(ranker, data.table, ~trains)
     selector = calibrated(selector, held_out, data)
     selector = with_asking_threshold(selector, held_out, data)
     selector = with_best_rule(selector, held_out, data)
@@ -96,8 +97,8 @@ def _strength(data: TrainingSet, prior: Prior | None) -> tuple[str, ...]:
 
 def _fit_ranker(
     data: TrainingSet, policy: Policy, prior: Prior | None, targets: Targets, trains: Flags
-) -> tuple[Ranker, list[Signal]]:
-    """The ranker, and the signals that it needs."""
+) -> tuple[Scorer, list[Signal]]:
+    """The ranker at work on held-out questions, and the signals that it needs."""
     table, preset = data.table, data.recipe.preset
     offset = prior.quality(table) if prior else np.zeros(len(table), dtype=np.float32)
     goal = Goal(targets, trains[table.question_index], offset)
@@ -105,10 +106,11 @@ def _fit_ranker(
     first = [signal for signal in data.signals if signal.cost == "free" or not preset.compares]
     free = best_linear_stage(data, first, policy.strength, goal)
     if not preset.compares:
-        return Ranker(free.linear), first
+        return Scorer(Ranker(free.linear), table, ~trains), first
     costly, kept = best_costly_stage(data, [signal for signal in data.signals if signal.cost != "free"], free, goal)
-    ranker = fit_comparison(data, Ranker(free.linear, costly, prior=prior), first, trains, len(targets.contested))
-    return ranker, [*(signal for signal in first if signal.level != "terms" or free.linear.vocabulary), *kept]
+    scorer = Scorer(Ranker(free.linear, costly, prior=prior), table, ~trains)
+    scorer = fit_comparison(data, scorer, first, len(targets.contested))
+    return scorer, [*(signal for signal in first if signal.level != "terms" or free.linear.vocabulary), *kept]
 
 
 def _provenance(data: TrainingSet, policy: Policy, signals: Sequence[Signal]) -> Provenance:

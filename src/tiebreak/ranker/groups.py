@@ -34,6 +34,10 @@ class Groups:
         answers = table.answer_index[rows] if "agreement" in table.signals else rows
         self.same = (answers[:, :, None] == answers[:, None, :]).astype(np.float32)
 
+    def among(self, groups: list[int]) -> "Groups":
+        alike = None if self._alike is None else self._alike[groups]
+        return Groups(self.table, self.rows[groups], self.quality[groups], alike)
+
     @cached_property
     def ballots(self) -> Floats:
         """Each candidate's share of a vote. Lineages that err together count for less when they agree."""

@@ -60,6 +60,14 @@ class Scorer:
     table: FeatureTable
     held_out: Flags | None = None
     """(questions, members): who may score each question. All may, unless these are training questions."""
+    _corrections: dict[bytes, Floats] = field(default_factory=dict, repr=False)
+    """What the built-in trees add to each group that they have read, by its rows and their qualities."""
+
+    def comparing(self, mix: Mix, forest: Forest | None = None) -> "Scorer":
+        """With later stages. What the earlier ones have worked out is kept."""
+        scorer = replace(self, ranker=replace(self.ranker, mix=mix, forest=forest))
+        vars(scorer)["quality"] = self.quality
+        return scorer
 
     @cached_property
     def allowed(self) -> Flags:
@@ -95,10 +103,18 @@ class Scorer:
 
     def mix_inputs(self, batch: Groups, inputs: Sequence[str]) -> Floats:
         """(groups × size, inputs + 1, members). The last is what the built-in trees add."""
-        members, prior = self.ranker.linear.members, self.ranker.prior
+        members = self.ranker.linear.members
         values = np.repeat(np.nan_to_num(batch.features([*inputs, ONE]))[..., None], members, -1)
-        values[:, -1] = prior.corrections(batch, members) if prior else 0
+        values[:, -1] = self._corrected(batch, self.ranker.prior) if self.ranker.prior else 0
         return values
+
+    def _corrected(self, batch: Groups, prior: Prior) -> Floats:
+        keys = [row.tobytes() for row in np.hstack([batch.rows, batch.quality])]
+        if new := [index for index, key in enumerate(keys) if key not in self._corrections]:
+            part = batch if len(new) == len(keys) else batch.among(new)
+            corrections = prior.corrections(part, self.ranker.linear.members).reshape(*part.rows.shape, -1)
+            self._corrections.update(zip([keys[index] for index in new], corrections, strict=True))
+        return np.concatenate([self._corrections[key] for key in keys])
 
     def logits(self, batch: Groups, quality: Floats) -> Floats:
         """(groups, size, members)."""

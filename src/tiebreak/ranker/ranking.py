@@ -100,7 +100,7 @@ class Ranking(SignalSelector):
         if (lacking := [signal for signal in self.signals if signal.name not in table.signals]) and asked.any():
             wanted = table.question_index[[group[0] for group in groups]][asked].tolist()
             defaults = {index: self.policy.default(table.questions[index]) for index in wanted}
-            scorer = replace(scorer, table=table.with_signals(lacking, self.cache, defaults))
+            scorer = Scorer(scorer.ranker, table.with_signals(lacking, self.cache, defaults), scorer.held_out)
         return scorer, asked
 
     def _weigh(

@@ -40,7 +40,6 @@ def group_duplicates(records: Iterable[Record]) -> list[int]:
         (key, key if core == body else _key(record, core))
         for key, record, body, core in zip(keys, records, bodies, _cores(bodies), strict=True)
     }
-    parent = {key: key for link in links for key in link}
     whole, wrappings = set(keys), defaultdict(set)
     for key, body in zip(keys, bodies, strict=True):
         for inner in _unwrapped(body):
@@ -48,18 +47,25 @@ def group_duplicates(records: Iterable[Record]) -> list[int]:
                 wrappings[inner].add((inner, key))
     links.update(*(found for found in wrappings.values() if len(found) <= MOST_WRAPPINGS))
 
-    def root(key: int) -> int:
-        while parent[key] != key:
-            parent[key] = parent[parent[key]]
-            key = parent[key]
-        return key
+    roots = smallest_linked(keys, links)
+    numbers = {key: number for number, key in enumerate(sorted(set(roots)))}
+    return [numbers[key] for key in roots]
+
+
+def smallest_linked(nodes: Iterable[int], links: Iterable[tuple[int, int]]) -> list[int]:
+    """For each node, the smallest one in its connected component."""
+    parent: dict[int, int] = {}
+
+    def root(node: int) -> int:
+        while parent.setdefault(node, node) != node:
+            parent[node] = parent[parent[node]]
+            node = parent[node]
+        return node
 
     for link in links:
         low, high = sorted(map(root, link))
         parent[high] = low
-    roots = [root(key) for key in keys]
-    numbers = {key: number for number, key in enumerate(sorted(set(roots)))}
-    return [numbers[key] for key in roots]
+    return list(map(root, nodes))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,11 @@ class Policy:
         return self.strength.index(lineage) if lineage in self.strength else len(self.strength)
 
     def default(self, question: Question) -> int:
-        return min(range(len(question.replies)), key=lambda place: self.rank(question.replies[place].lineage))
+        lineages = [reply.lineage for reply in question.replies]
+        for name in self.strength:
+            if name in lineages:
+                return lineages.index(name)
+        return 0
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Decision:
 
 def settle(question: Question, policy: Policy) -> Decision | None:
     """The pick for a row that needs no scores, if this is one."""
-    replies, eligible = question.replies, _eligible(question)
+    replies, eligible = question.replies, question.eligible
     if all(reply.content == replies[0].content for reply in replies):
         reason: Reason = "unanimous"
     elif policy.pass_agreed and _is_agreed(question, eligible):
@@ -85,7 +89,7 @@ def commit(question: Question, evidence: Evidence, policy: Policy) -> Decision:
 
 def _choose(question: Question, evidence: Evidence, policy: Policy) -> tuple[int, str | None]:
     """The pick, and the reason if it is only a fallback."""
-    eligible, default = _eligible(question), policy.default(question)
+    eligible, default = question.eligible, policy.default(question)
     fallback = _preferred(question, policy, eligible)
     replaced = "" if fallback == default else ", and the default is empty, cut off, a refusal or an error"
     scores = {place: score for place in eligible if (score := evidence.scores[place]) is not None}
@@ -101,12 +105,6 @@ def _choose(question: Question, evidence: Evidence, policy: Policy) -> tuple[int
     if winner != fallback and fallback in scores and top - scores[fallback] <= policy.margin:
         return fallback, "no challenger leads by the margin" + replaced
     return winner, None
-
-
-def _eligible(question: Question) -> list[int]:
-    """A candidate that is empty, cut off, a refusal or an error is considered only when all are."""
-    complete = [place for place, reply in enumerate(question.replies) if reply.is_complete]
-    return complete or list(range(len(question.replies)))
 
 
 def _preferred(question: Question, policy: Policy, places: list[int]) -> int:

@@ -53,8 +53,7 @@ def comparison(question: Question, first: str, second: str) -> Request:
 
 def entrants(question: Question) -> list[list[int]]:
     """The complete candidates, grouped by answer: the first one's group, then the others from the largest down."""
-    replies = question.replies
-    places = [place for place, reply in enumerate(replies) if reply.is_complete] or list(range(len(replies)))
+    replies, places = question.replies, question.eligible
     answers: Sequence[str] = question.outcomes
     if len({answers[place] for place in places}) == 1:  # It is asked despite their agreement, so the texts are meant.
         answers = [as_seen(reply) for reply in replies]

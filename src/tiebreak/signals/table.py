@@ -92,9 +92,15 @@ class FeatureTable:
         return int(self.starts[-1])
 
     def question_of(self, group: Group) -> Question:
-        index = self.question_index[group[0]]
-        whole, question = self.groups[index], self.questions[index]
-        return question if group == whole else question.among(tuple(row - whole[0] for row in group))
+        if group not in self._questions:
+            index = self.question_index[group[0]]
+            first = self.groups[index][0]
+            self._questions[group] = self.questions[index].among(tuple(row - first for row in group))
+        return self._questions[group]
+
+    @cached_property
+    def _questions(self) -> dict[Group, Question]:
+        return dict(zip(self.groups, self.questions, strict=True))
 
     @classmethod
     def joined(cls, questions: Sequence[Question], parts: Sequence[Mapping[str, Columns]], size: int) -> "FeatureTable":
