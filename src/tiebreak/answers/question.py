@@ -22,13 +22,23 @@ class Reader:
     def __init__(self, prompt: Prompt = "", tools: Tools = (), extractor: Extractor | None = None) -> None:
         self.asked = prompt, tools, extractor
         self.context = Context(prompt_text(prompt))
-        self._answers: dict[tuple[str, str], Answer] = {}
+        self.answers: dict[tuple[str, str], Answer] = {}
+        self.said: dict[tuple[Answer, Answer], bool] = {}
 
     def read(self, reply: "Reply") -> Answer:
         key = reply.body, reply.calls
-        if key not in self._answers:
-            self._answers[key] = read_answer(reply.body, self.context, reply.tool_calls, *self.asked[1:])
-        return self._answers[key]
+        if key not in self.answers:
+            self.answers[key] = read_answer(reply.body, self.context, reply.tool_calls, *self.asked[1:])
+        return self.answers[key]
+
+    def says(self, prose: Answer, answer: Answer) -> bool:
+        if (prose, answer) not in self.said:
+            self.said[prose, answer] = says(prose, answer, self.context)
+        return self.said[prose, answer]
+
+
+Reading = tuple[tuple[Answer, ...], dict[tuple[Answer, Answer], bool]]
+"""What has been read of a question's replies, without their texts."""
 
 
 @dataclass(frozen=True)
@@ -158,10 +168,16 @@ class Question:
         """Candidate i gives candidate j's answer, as its own or within its prose."""
         if self.keys[i] == self.keys[j] or self.answers[i].kind != "prose":
             return self.keys[i] is not None and self.keys[i] == self.keys[j]
-        key = ("says", self.answers[i], self.answers[j])
-        if key not in (known := self.context.cache):
-            known[key] = says(self.answers[i], self.answers[j], self.context)
-        return known[key]
+        return self.replies[i].reader.says(self.answers[i], self.answers[j])
+
+    def reading(self) -> Reading:
+        return self.answers, self.replies[0].reader.said
+
+    def adopt(self, reading: Reading) -> None:
+        """Take over what another process has read of this question."""
+        for reply, answer in zip(self.replies, reading[0], strict=True):
+            reply.reader.answers[reply.body, reply.calls] = answer
+            reply.reader.said = reading[1]
 
     def among(self, places: tuple[int, ...]) -> "Question":
         """The same question with only some of its candidates."""

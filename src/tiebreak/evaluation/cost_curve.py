@@ -7,7 +7,6 @@ import numpy as np
 
 from tiebreak.evaluation.results import Calls, CallsPoint
 from tiebreak.learning.dataset import TrainingSet
-from tiebreak.learning.deciding import picked_rows
 from tiebreak.learning.planning import Steps, queues
 from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.ranker import Scorer
@@ -34,7 +33,7 @@ class CallCounter:
         labels = data.given_labels
 
         def results(groups: Sequence[Group]) -> np.ndarray:
-            return labels[picked_rows(groups, selector.decide_groups(scorer, groups))]
+            return labels[selector.picked_rows(scorer, groups)]
 
         self._unit = 2 * float(labels.std()) if data.label_kind == "quality" else 1.0
         self._orders[plan.order] += 1

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,8 +40,11 @@ class Scoreboard:
         self.best = self.lineages[self.best_lineage]
         self.policy = Policy(tuple(dict.fromkeys([default, *strength])) if default else strength)
         self.questions = [row.question for row in self.rows]
-        self.vote = solved(self.rows, Vote(self.policy, self.extractor).decide(self.questions))
         self.oracle = [float(max(row.labels)) for row in self.rows]
+
+    @cached_property
+    def vote(self) -> list[float]:
+        return solved(self.rows, Vote(self.policy, self.extractor).decide(self.questions))
 
     def compare(self, ours: ArrayLike, theirs: ArrayLike, rows: Sequence[int] | np.ndarray | None = None) -> Comparison:
         """Both hold a label for each of `rows`, or for every row."""

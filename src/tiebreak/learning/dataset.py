@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tiebreak.answers.question import Question
+from tiebreak.answers.question import Question, Reading
 from tiebreak.errors import InputError, ModelError
 from tiebreak.learning import splits
 from tiebreak.learning.corpus import Corpus, LabelKind, Row, by_strength
 from tiebreak.models.cache import Cache
-from tiebreak.parallel import map_in_forks
+from tiebreak.parallel import batched, map_in_forks
 from tiebreak.progress import progress
 from tiebreak.ranker.builtin import Shipped, shipped_weights
 from tiebreak.ranker.prior import BuiltIn
@@ -26,7 +26,7 @@ from tiebreak.signals.registry import check_scores, named_signals, score_names
 from tiebreak.signals.signal import Signal
 from tiebreak.signals.table import Columns, FeatureTable, Flags, Floats, Group, Integers
 
-QUESTIONS_A_TASK = 128
+QUESTIONS_A_TASK, TEXT_A_TASK = 64, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -172,19 +172,23 @@ def _plain_features(
 ) -> FeatureTable:
     """The package's own free signals, on every core."""
 
-    def compute(start: int) -> Mapping[str, Columns]:
-        part = FeatureTable(questions[start : start + QUESTIONS_A_TASK])
-        part = part.with_signals(signals, cache, dict.fromkeys(range(len(part.questions)), 0))
-        return (weights.read(part) if weights else part).signals
+    def compute(places: list[int]) -> tuple[Mapping[str, Columns], list[Reading]]:
+        part = FeatureTable([questions[place] for place in places])
+        part = part.with_signals(signals, cache, dict.fromkeys(range(len(places)), 0))
+        return (weights.read(part) if weights else part).signals, [question.reading() for question in part.questions]
 
-    parts = []
-    with progress("Reading answers", len(questions)) as advance:
+    if (extractor := questions[0].extractor) and extractor.key:
         for question in questions:
-            question.outcomes  # noqa: B018 - read here, since every later step needs them too
-        for part in map_in_forks(compute, range(0, len(questions), QUESTIONS_A_TASK)):
-            parts.append(part)
-            advance(QUESTIONS_A_TASK)
-    return FeatureTable.joined(questions, parts, QUESTIONS_A_TASK)
+            question.reading()  # The user's function may hold a model or a connection, which a fork cannot use.
+    tasks = list(batched(range(len(questions)), QUESTIONS_A_TASK, lambda place: questions[place].size / TEXT_A_TASK))
+    parts = {}
+    with progress("Reading answers", len(questions)) as advance:
+        for places, (part, readings) in zip(tasks, map_in_forks(compute, tasks), strict=True):
+            parts[places[0]] = part
+            for place, reading in zip(places, readings, strict=True):
+                questions[place].adopt(reading)
+            advance(len(places))
+    return FeatureTable.joined(questions, parts)
 
 
 def _check_it_worked(table: FeatureTable, signal: Signal, asked: int) -> None:

@@ -35,7 +35,7 @@ FAR_AHEAD = 1.5
 """From this guard on, a vote is likely to lose to the default, so with no labels it is not taken."""
 
 
-def picked_rows(groups: Sequence[Group], decisions: Sequence[Decision]) -> Integers:
+def _rows_of(groups: Sequence[Group], decisions: Sequence[Decision]) -> Integers:
     return np.array([group[decision.index] for group, decision in zip(groups, decisions, strict=True)], dtype=np.int64)
 
 
@@ -62,7 +62,7 @@ def calibrated(selector: Learned, held_out: Scorer, data: TrainingSet) -> Learne
     risks, picks = np.array([scored.risk for scored in scores]), {}
     for margin in MARGINS:
         policy = replace(selector.policy, margin=margin)
-        picks[margin] = picked_rows(groups, [commit(*pair, policy) for pair in zip(questions, evidence, strict=True)])
+        picks[margin] = _rows_of(groups, [commit(*pair, policy) for pair in zip(questions, evidence, strict=True)])
 
     def merit(setting: tuple[float, float]) -> float:
         """Answers gained, less half a standard error, so a looser rule has to earn its place."""
@@ -97,10 +97,7 @@ def with_best_rule(selector: Learned, held_out: Scorer, data: TrainingSet) -> Le
     plain = replace(selector, policy=replace(selector.policy, margin=0.0), ranker=Ranker(), signals=())
     rivals: dict[Rule, Learned] = {"vote": replace(plain, rule="vote"), "lineage": replace(plain, rule="lineage")}
     groups = [group for group, use in zip(data.choices, data.labelled & data.contested, strict=True) if use]
-    picks = {
-        rule: picked_rows(groups, each.decide_groups(held_out, groups))
-        for rule, each in (rivals | {"learned": selector}).items()
-    }
+    picks = {rule: each.picked_rows(held_out, groups) for rule, each in (rivals | {"learned": selector}).items()}
     known = ~np.isnan(sum(data.labels[rows] for rows in picks.values()))
     results = {rule: data.labels[rows[known]] for rule, rows in picks.items()}
     scores = {str(rule): float(data.given_labels[rows[known]].mean()) for rule, rows in picks.items() if known.any()}
@@ -138,9 +135,7 @@ def with_base_rates(selector: Learned, held_out: Scorer, data: TrainingSet) -> L
     fallback = {name: rate(rows[table.lineages[rows] == name]) for name in policy.strength}
     calibration = replace(selector.calibration, fallback_rates=fallback)
     if selector.ranker.is_blank:
-        calibration = replace(
-            calibration, chosen_rate=rate(picked_rows(contested, selector.decide_groups(held_out, contested)))
-        )
+        calibration = replace(calibration, chosen_rate=rate(selector.picked_rows(held_out, contested)))
     if not selector.ranker.mix:
         agreed: dict[int, list[int]] = {}
         for group in spread(data.choices):
@@ -162,7 +157,7 @@ def with_held_out_record(selector: Learned, held_out: Scorer, data: TrainingSet)
     provenance = replace(
         selector.provenance, shares={name: round(counts[name] / len(decisions), 4) for name in MEANINGS}
     )
-    labels = data.labels[picked_rows(data.choices, decisions)]
+    labels = data.labels[_rows_of(data.choices, decisions)]
     chances = np.array([decision.p_correct or 0 for decision in decisions])
     used = _fair_sample(data, ~np.isnan(labels)) if data.label_kind == "correct" else []
     calibration = replace(selector.calibration, coverage=Coverage.of(chances[used], labels[used]))

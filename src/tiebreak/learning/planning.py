@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tiebreak.learning.dataset import TrainingSet
-from tiebreak.learning.deciding import picked_rows
 from tiebreak.learning.splits import spread
 from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.plan import Plan
@@ -35,8 +34,8 @@ class Steps:
         picks, situations = [], []
         for calls in range(1, len(queues[0]) + 1):
             groups = [tuple(sorted(queue[:calls])) for queue in queues]
-            picks.append(picked_rows(groups, selector.decide_groups(scorer, groups)))
             situations.append(selector.situations(scorer, groups))
+            picks.append(selector.picked_rows(scorer, groups))
         return cls(np.array(picks), np.array(situations))
 
     def worth(self, plan: Plan) -> Floats:

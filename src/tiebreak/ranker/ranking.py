@@ -18,7 +18,7 @@ from tiebreak.ranker.recipe import Recipe
 from tiebreak.selection.commit import Decision, Evidence, settle
 from tiebreak.selection.highest import SignalSelector
 from tiebreak.selection.vote import Vote, count_votes
-from tiebreak.signals.table import FeatureTable, Flags, Floats, Group
+from tiebreak.signals.table import FeatureTable, Flags, Floats, Group, Integers
 
 Rule = Literal["learned", "vote", "lineage"]
 MOST_PAIRS = 1 << 17
@@ -77,6 +77,16 @@ class Ranking(SignalSelector):
                 decision = replace(decision, p_correct=rate)
             decisions.append(decision)
         return decisions
+
+    def picked_rows(self, scorer: Scorer, groups: Sequence[Group]) -> Integers:
+        """The table's row that it takes from each group. That alone needs no scores where the answers agree."""
+        questions = [scorer.table.question_of(group) for group in groups]
+        settled = [settle(question, self.policy) for question in questions]
+        contested = [index for index, decision in enumerate(settled) if decision is None]
+        asked = [groups[index] for index in contested], [questions[index] for index in contested]
+        weighed = iter(self._weigh(scorer, *asked, np.ones(len(contested), dtype=bool)) if contested else ())
+        decisions = (done or self.conclude(q, next(weighed)) for q, done in zip(questions, settled, strict=True))
+        return np.array([group[d.index] for group, d in zip(groups, decisions, strict=True)], dtype=np.int64)
 
     def _tables(self, questions: Sequence[Question]) -> Iterator[FeatureTable]:
         for batch in batched(questions, MOST_PAIRS, lambda question: len(question.replies) ** 2 / MOST_PAIRS):

@@ -103,16 +103,14 @@ class FeatureTable:
         return dict(zip(self.groups, self.questions, strict=True))
 
     @classmethod
-    def joined(cls, questions: Sequence[Question], parts: Sequence[Mapping[str, Columns]], size: int) -> "FeatureTable":
-        """From the signals of consecutive runs of `size` questions."""
+    def joined(cls, questions: Sequence[Question], parts: Mapping[int, Mapping[str, Columns]]) -> "FeatureTable":
+        """From the signals of consecutive runs of questions, by each run's first."""
 
         def join(name: str) -> Columns:
-            first, each = parts[0][name], [part[name] for part in parts]
-            values = [columns.values for columns in each]
-            failures = {
-                n * size + i: failure for n, columns in enumerate(each) for i, failure in columns.failures.items()
-            }
-            remarks = {n * size + i: said for n, columns in enumerate(each) for i, said in columns.remarks.items()}
+            first, each = parts[0][name], {start: part[name] for start, part in parts.items()}
+            values = [columns.values for columns in each.values()]
+            failures = {start + i: failure for start, part in each.items() for i, failure in part.failures.items()}
+            remarks = {start + i: said for start, part in each.items() for i, said in part.remarks.items()}
             stacked = sparse.vstack(values, format="csr") if first.level == "terms" else np.concatenate(values)
             return Columns(first.names, first.level, stacked, failures, remarks)
 
