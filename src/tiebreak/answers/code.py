@@ -52,12 +52,12 @@ _SQL_START = re.compile(r"(?:^|: )[ \t`]*+(?=(?:select|with|insert|update|delete
 _SQL_GOES_ON = re.compile(
     r"\s*+(?:[(),]|(?:select|from|where|group by|order by|having|limit|union|(?:left |inner )?join)\b)", re.I
 )
-# Lines that prose and mathematics do not have.
+# Lines that prose and mathematics do not have, by their start or their end. The leading newline makes it quick.
 _STATEMENT = re.compile(
-    r"^[ \t]*+(?:return\b|pass\r?$|#include\s*[<\"]|import [\w.{*]|from [\w.]++ import |package [\w.]++;?\r?$"
+    r"\n(?:[ \t]*+(?:return\b|pass\r?$|#include\s*[<\"]|import [\w.{*]|from [\w.]++ import |package [\w.]++;?\r?$"
     r"|(?:for|while|if|elif|with|try|def|class)\b[^\n]*:[ \t\r]*\n[ \t]"
     r"|(?:for|while|if|switch) ?\(|(?:const|var|int|auto) \w++ ?[=:;]|(?:print|console\.log)\()"
-    r"|[)\]\w\"'+];[ \t\r]*$|(?:\) ?|\belse ?|=> ?|\w )\{[ \t\r]*$",
+    r"|(?=.*+(?<=[;{ \t\r])).*?(?:[)\]\w\"'+];|(?:\) ?|\belse ?|=> ?|\w )\{)[ \t\r]*+$)",
     re.M,
 )
 _PUNCTUATION = re.compile(r"\w[(\[]|[={}<#]|\+\+|\n[ \t]|^\s*return (?:.*[^\w\s.!?]|-?\d+$|True|False|None)")
@@ -161,7 +161,7 @@ def _bare_program(text: str) -> str | None:
             return query
     if text.startswith("#!/"):
         return text.rstrip()
-    if text.lstrip()[:1] in ("{", "[") or not (first := _STATEMENT.search(text) or _DEFINITION.search(text)):
+    if text.lstrip()[:1] in ("{", "[") or not (first := _STATEMENT.search(f"\n{text}") or _DEFINITION.search(text)):
         return None
     # Words in strings and comments are not talk.
     plain = _NOT_WORDS.sub(lambda match: "\n" * match[0].count("\n") + "0", text).split("\n")

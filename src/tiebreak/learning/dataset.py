@@ -184,7 +184,7 @@ def _plain_features(
     parts = {}
     with progress("Reading answers", len(questions)) as advance:
         for places, (part, readings) in zip(tasks, map_in_forks(compute, tasks), strict=True):
-            parts[places[0]] = part
+            parts[places[0]] = dict(part)
             for place, reading in zip(places, readings, strict=True):
                 questions[place].adopt(reading)
             advance(len(places))

@@ -14,6 +14,7 @@ from tiebreak.ranker.targets import Targets
 from tiebreak.signals.table import ONE, FeatureTable, Flags, Floats, Integers, floats
 from tiebreak.signals.tokens import TERM_BUCKETS
 
+ROWS_AT_ONCE = 4096
 FEWEST_USES = 4
 """Questions in which a term must occur to get a weight."""
 WeightScales = Mapping[str, Mapping[str, float]]
@@ -48,6 +49,9 @@ class Vocabulary:
         inputs = sparse.csr_array((inputs.data, inputs.indices, inputs.indptr), (len(table), len(self.terms)))
         inputs.data /= np.repeat(np.sqrt(1 + inputs @ self.idf), np.diff(inputs.indptr))
         return inputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_columns"}
 
     @cached_property
     def _columns(self) -> np.ndarray:
@@ -100,10 +104,7 @@ class LinearProblem:
 
     def __init__(self, table: FeatureTable, scales: WeightScales, terms: str | None = None) -> None:
         columns = tuple(dict.fromkeys(name for gate in scales.values() for name in gate))
-        values = table.select(columns)
-        known = np.maximum((~np.isnan(values)).sum(0), 1)
-        mean = np.nansum(values, 0, dtype=np.float64) / known
-        deviation = np.sqrt(np.nansum((values - mean) ** 2, 0) / known)
+        mean, deviation = _moments(table.select(columns))
         # A column that never varied says nothing, whatever it does later.
         deviation[deviation < 1e-9] = np.inf
         if ONE in columns:
@@ -144,3 +145,14 @@ class LinearProblem:
         vocabulary = linear.vocabulary and replace(linear.vocabulary, weights=weights.pop())
         fitted = replace(linear, weights=dict(zip(scales, weights, strict=True)), vocabulary=vocabulary)
         return fitted, logits + start[:, None]
+
+
+def _moments(values: Floats) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation where it is known. It uses up `values`."""
+    unknown = np.isnan(values)
+    values[unknown], known = 0, np.maximum(len(values) - unknown.sum(0), 1)
+    mean, squares = values.sum(0, dtype=np.float64) / known, np.zeros(values.shape[1])
+    for start in range(0, len(values), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        squares += ((values[rows] - mean) ** 2).sum(0, where=~unknown[rows])
+    return mean, np.sqrt(squares / known)

@@ -103,18 +103,19 @@ class FeatureTable:
         return dict(zip(self.groups, self.questions, strict=True))
 
     @classmethod
-    def joined(cls, questions: Sequence[Question], parts: Mapping[int, Mapping[str, Columns]]) -> "FeatureTable":
-        """From the signals of consecutive runs of questions, by each run's first."""
+    def joined(cls, questions: Sequence[Question], parts: Mapping[int, dict[str, Columns]]) -> "FeatureTable":
+        """From the signals of consecutive runs of questions, by each run's first. It empties them as it goes."""
 
         def join(name: str) -> Columns:
-            first, each = parts[0][name], {start: part[name] for start, part in parts.items()}
+            each = {start: part.pop(name) for start, part in parts.items()}
+            first = each[0]
             values = [columns.values for columns in each.values()]
             failures = {start + i: failure for start, part in each.items() for i, failure in part.failures.items()}
             remarks = {start + i: said for start, part in each.items() for i, said in part.remarks.items()}
             stacked = sparse.vstack(values, format="csr") if first.level == "terms" else np.concatenate(values)
             return Columns(first.names, first.level, stacked, failures, remarks)
 
-        return cls(questions, {name: join(name) for name in parts[0]})
+        return cls(questions, {name: join(name) for name in list(parts[0])})
 
     def names(self, signal: str) -> list[str]:
         return [f"{signal}.{column}" for column in self.signals[signal].names]

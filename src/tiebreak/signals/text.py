@@ -1,7 +1,7 @@
 """The two shapes of a free signal that reads text: one reply at a time, or one reply beside another."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from operator import itemgetter
@@ -15,7 +15,7 @@ from tiebreak.signals.tokens import TokenisedQuestion, TokenisedReply, tokenised
 
 MOST_COMPARED = 32
 """With more distinct replies, each is compared with this many, and their mean stands in for the rest."""
-Values = Mapping[str, float]
+Values = dict[str, float]
 """By column."""
 Comparison = Callable[[TokenisedReply, TokenisedReply], Values]
 
@@ -61,12 +61,14 @@ class PairSignal(TextSignal):
     def _block(self, asked: TokenisedQuestion) -> Block:
         distinct, places, width = asked.distinct, asked.places, len(self.columns)
         block = np.zeros((len(distinct), len(distinct), width), dtype=np.float32)
-        in_order, zeros = itemgetter(*self.columns), dict.fromkeys(self.columns, 0)
+        in_order, zeros = itemgetter(*self.columns), dict.fromkeys(self.columns, 0.0)
         has_copies, sample = len(distinct) < len(places), _sample(distinct)
         if compare := self.comparison(asked):
             for row, one in zip(block, distinct, strict=True):
                 pairs = ({} if distinct[j] is one and not has_copies else compare(one, distinct[j]) for j in sample)
-                found = np.array([in_order({**zeros, **values}) for values in pairs], dtype=np.float32)
+                found = np.array(
+                    [in_order(each if len(each) == width else zeros | each) for each in pairs], dtype=np.float32
+                )
                 if len(sample) < len(distinct):
                     row[:] = found.mean(0)
                 row[sample] = found
