@@ -14,7 +14,7 @@ EXPLICIT: tuple[Marker, ...] = ("field", "box", "tag")
 SHORT: tuple[Kind, ...] = ("quantity", "formula", "options", "phrase")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Answer:
     kind: Kind
     key: str | None

@@ -1,7 +1,7 @@
 """A corpus with its signals computed, once, for any number of fits on parts of it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -181,14 +181,16 @@ def _plain_features(
         for question in questions:
             question.reading()  # The user's function may hold a model or a connection, which a fork cannot use.
     tasks = list(batched(range(len(questions)), QUESTIONS_A_TASK, lambda place: questions[place].size / TEXT_A_TASK))
-    parts = {}
-    with progress("Reading answers", len(questions)) as advance:
-        for places, (part, readings) in zip(tasks, map_in_forks(compute, tasks), strict=True):
-            parts[places[0]] = dict(part)
-            for place, reading in zip(places, readings, strict=True):
-                questions[place].adopt(reading)
-            advance(len(places))
-    return FeatureTable.joined(questions, parts)
+
+    def parts() -> Iterator[tuple[int, Mapping[str, Columns]]]:
+        with progress("Reading answers", len(questions)) as advance:
+            for places, (part, readings) in zip(tasks, map_in_forks(compute, tasks), strict=True):
+                for place, reading in zip(places, readings, strict=True):
+                    questions[place].adopt(reading)
+                advance(len(places))
+                yield places[0], part
+
+    return FeatureTable(questions).joined(parts())
 
 
 def _check_it_worked(table: FeatureTable, signal: Signal, asked: int) -> None:

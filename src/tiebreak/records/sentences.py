@@ -4,6 +4,7 @@ Selectors and ledgers store hashes of this form, so a change to it needs a new v
 """
 
 import re
+import sys
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
@@ -45,7 +46,7 @@ _FILLERS = frozenset(
 _PERSONAS = frozenset("assistant expert tutor ai chatbot".split())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Sentence:
     raw: str
     text: str
@@ -61,7 +62,7 @@ class Sentence:
 def _sentence(raw: str) -> Sentence:
     folded = " ".join(raw.casefold().split())
     bare = _PUNCTUATION.sub("", _MARKUP.sub("", folded).replace("step-by-step", "step by step"))
-    words = tuple(_WORD.findall(bare))
+    words = tuple(map(sys.intern, _WORD.findall(bare)))
     is_content = bool(_CONTENT.search(folded.replace("**", ""))) or not any(map(str.isalpha, bare))
     others = set(words) - _FILLERS
     is_persona = words[:2] == ("you", "are") and not is_content and bool(others & _PERSONAS)

@@ -1,6 +1,6 @@
 """The feature table: signals' values for many questions, addressed by name as `signal.column`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, groupby, pairwise
@@ -39,9 +39,9 @@ class Columns:
     level: Level
     values: Any
     """An array, or for terms a sparse matrix."""
-    failures: Mapping[int, Failure] = field(default_factory=dict)
+    failures: dict[int, Failure] = field(default_factory=dict)
     """By question."""
-    remarks: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    remarks: dict[int, Sequence[str]] = field(default_factory=dict)
 
     @cached_property
     def varies(self) -> Flags:
@@ -102,20 +102,24 @@ class FeatureTable:
     def _questions(self) -> dict[Group, Question]:
         return dict(zip(self.groups, self.questions, strict=True))
 
-    @classmethod
-    def joined(cls, questions: Sequence[Question], parts: Mapping[int, dict[str, Columns]]) -> "FeatureTable":
-        """From the signals of consecutive runs of questions, by each run's first. It empties them as it goes."""
-
-        def join(name: str) -> Columns:
-            each = {start: part.pop(name) for start, part in parts.items()}
-            first = each[0]
-            values = [columns.values for columns in each.values()]
-            failures = {start + i: failure for start, part in each.items() for i, failure in part.failures.items()}
-            remarks = {start + i: said for start, part in each.items() for i, said in part.remarks.items()}
-            stacked = sparse.vstack(values, format="csr") if first.level == "terms" else np.concatenate(values)
-            return Columns(first.names, first.level, stacked, failures, remarks)
-
-        return cls(questions, {name: join(name) for name in list(parts[0])})
+    def joined(self, parts: Iterable[tuple[int, Mapping[str, Columns]]]) -> "FeatureTable":
+        """With the signals of consecutive runs of questions, each given with its first. Parts are not held on to."""
+        signals: dict[str, Columns] = {}
+        terms: dict[str, list[sparse.csr_array]] = {}
+        for first, part in parts:
+            for name, own in part.items():
+                starts = self._pair_starts if own.level == "pair" else self.starts
+                if name not in signals:
+                    signals[name] = Columns(own.names, own.level, np.empty((starts[-1], len(own.names)), np.float32))
+                whole = signals[name]
+                whole.failures.update((first + index, failure) for index, failure in own.failures.items())
+                whole.remarks.update((first + index, said) for index, said in own.remarks.items())
+                if own.level == "terms":
+                    terms.setdefault(name, []).append(own.values)
+                else:
+                    whole.values[starts[first] : starts[first] + len(own.values)] = own.values
+        signals |= {name: replace(signals[name], values=sparse.vstack(rows, "csr")) for name, rows in terms.items()}
+        return replace(self, signals=signals)
 
     def names(self, signal: str) -> list[str]:
         return [f"{signal}.{column}" for column in self.signals[signal].names]
@@ -240,7 +244,7 @@ def consecutive(sizes: Integers) -> list[Group]:
     return [tuple(range(*span)) for span in pairwise([0, *sizes.cumsum().tolist()])]
 
 
-def by_size(groups: Sequence[Group], most_pairs: int = 1 << 17) -> Iterator[tuple[list[int], Integers]]:
+def by_size(groups: Sequence[Group], most_pairs: int = 1 << 14) -> Iterator[tuple[list[int], Integers]]:
     """Groups of one size stack into arrays. Yields their indices, and their rows as (groups, size)."""
     sizes: dict[int, list[int]] = {}
     for index, group in enumerate(groups):
