@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Self, Unpack
 
 from tiebreak.answers.question import Question
-from tiebreak.errors import InputError, ModelError
+from tiebreak.errors import InputError, ModelError, TiebreakError
+from tiebreak.evaluation.next_command import command
 from tiebreak.labelling import view
 from tiebreak.labelling.item import Item
 from tiebreak.labelling.sampler import Sampler
@@ -23,13 +24,15 @@ from tiebreak.parallel import batched
 from tiebreak.progress import progress
 from tiebreak.ranker.opening import SelectorLike, open_selector
 from tiebreak.records.io.overwriting import claimed, protect_inputs
-from tiebreak.records.io.reading import Data, PathLike, as_dataset
+from tiebreak.records.io.reading import Data, Dataset, PathLike, as_dataset
+from tiebreak.records.io.sources import Source
 from tiebreak.records.record import Record
 from tiebreak.selection.selector import Selector
 from tiebreak.signals.computing import compute, first_column
 from tiebreak.signals.registry import named_signals
 
 MOST_FAILURES_IN_A_ROW = 5
+JUDGED_AT_ONCE = 64
 
 
 class Labelling:
@@ -63,12 +66,14 @@ class Labelling:
         session, failures = self._session, 0
         if session.judge is None:
             raise InputError("--accept takes a judge's labels; add --judge MODEL")
-        wanted = min(count - session.sampler.done, session.sampler.remaining)
-        with progress("Labelling", wanted) as advance:
-            for _ in range(wanted):
+        wanted, ready = min(count - session.sampler.done, session.sampler.remaining), 0
+        with progress("Labelling", wanted) as advance, ExitStack() as ending:
+            ending.callback(session.store.save)
+            for done in range(wanted):
+                ready = (ready or session.prepare(min(JUDGED_AT_ONCE, wanted - done))) - 1
                 shown = session.shown()
                 assert shown is not None
-                session.mark(shown.proposed)
+                session.mark(shown.proposed, save=False)
                 failures = failures + 1 if shown.proposed is None else 0
                 if failures == min(MOST_FAILURES_IN_A_ROW, wanted):
                     for _ in range(failures):  # The judge is at fault, so they must not count as skipped.
@@ -133,7 +138,8 @@ def label(
             raise InputError("every question whose answers differ has its labels already; run `tiebreak evaluate`")
         store = Store(path, sampler)
         store.save()
-        return Labelling(Session(sampler, store, proposer, seed), resources.pop_all(), list(dataset.notes))
+        following = command("evaluate", Dataset([Source(str(path), None)]), {"selector": selector, **options})
+        return Labelling(Session(sampler, store, following, proposer, seed), resources.pop_all(), list(dataset.notes))
 
 
 def _items(records: list[Record], selector: Selector, *, picks: bool) -> Iterator[Item]:
@@ -151,10 +157,11 @@ def _judge(judge: ModelLike, template: str | None, cache: CacheLike) -> Judge:
     model = open_model(judge)
     (signal,), store = named_signals({"judge": model} | ({"template": template} if template else {})), Cache(cache)
 
-    def verdicts(question: Question) -> list[bool]:
-        (block,) = compute(signal, [question], store)
-        if isinstance(block, Failure):
-            raise ModelError(block.detail)
-        return [bool(log_odds > 0) for log_odds in first_column(signal, block)]
+    def verdicts(questions: list[Question]) -> list[list[bool] | Failure]:
+        try:
+            blocks = compute(signal, questions, store)
+        except TiebreakError as error:
+            return [Failure("error", str(error))] * len(questions)
+        return [x if isinstance(x, Failure) else [score > 0 for score in first_column(signal, x)] for x in blocks]
 
     return Judge(model.name, verdicts)

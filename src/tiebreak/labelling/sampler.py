@@ -37,6 +37,11 @@ class Sampler:
         """The place of the question to label now; None when there is none left."""
         return self._queue[-1] if self._queue else None
 
+    def upcoming(self, count: int) -> list[int]:
+        """The next places, at most until the sizes are revised, which changes the order."""
+        settled = min((turn - self._turns for turn in REVISIONS if turn > self._turns), default=count)
+        return self._queue[: -min(count, settled) - 1 : -1]
+
     @property
     def remaining(self) -> int:
         return len(self._queue)

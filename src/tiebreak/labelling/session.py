@@ -12,6 +12,7 @@ from tiebreak.labelling.item import Item
 from tiebreak.labelling.sampler import Sampler
 from tiebreak.labelling.standing import Standing, standing
 from tiebreak.labelling.store import Store
+from tiebreak.models.protocol import Failure
 from tiebreak.records.duplicates import group_duplicates
 
 PERSON = "person"
@@ -19,8 +20,8 @@ PERSON = "person"
 
 class Judge(NamedTuple):
     name: str
-    verdicts: Callable[[Question], list[bool]]
-    """Whether each candidate is right."""
+    verdicts: Callable[[list[Question]], list[list[bool] | Failure]]
+    """For each question, whether each candidate is right."""
 
 
 @dataclass
@@ -39,9 +40,13 @@ class Shown:
 
 
 class Session:
-    def __init__(self, sampler: Sampler, store: Store, judge: Judge | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, sampler: Sampler, store: Store, next_command: str, judge: Judge | None = None, seed: int = 0
+    ) -> None:
         self.sampler, self.store, self.judge, self._seed = sampler, store, judge, seed
+        self.next_command = next_command
         self._shown: Shown | None = None
+        self._ready: dict[int, Shown] = {}
         self.step = 0
         """Counts changes, so that a page which has fallen behind cannot mark the wrong question."""
 
@@ -54,21 +59,36 @@ class Session:
 
     def shown(self) -> Shown | None:
         if self._shown is None and (place := self.sampler.next) is not None:
-            item, rng = self.sampler.items[place], random.Random(f"{self._seed} {place}")
-            answers = [rng.sample(group, len(group)) for group in item.unlabelled()]
-            rng.shuffle(answers)
-            shown = Shown(place, item, answers)
-            if self.judge:
-                try:
-                    shown.proposed = self.judge.verdicts(item.question.among(tuple(group[0] for group in answers)))
-                except TiebreakError as error:
-                    shown.problem = str(error)
-            shown.marks = shown.proposed or [False] * len(answers)
-            self._shown = shown
+            if place not in self._ready:
+                self.prepare(1)
+            self._shown = self._ready.pop(place)
         return self._shown
 
-    def mark(self, marks: Sequence[bool] | None) -> None:
-        """Whether each answer on show is right; None to skip. A proposal that stands is the model's label."""
+    def prepare(self, count: int) -> int:
+        """Have the judge read up to so many questions at once, as far as their order is settled. Says how many."""
+        places = self.sampler.upcoming(count)
+        new = [self._shuffled(place) for place in places if not (self._shown and self._shown.place == place)]
+        if self.judge:
+            questions = [shown.item.question.among(tuple(group[0] for group in shown.answers)) for shown in new]
+            for shown, verdicts in zip(new, self.judge.verdicts(questions), strict=True):
+                if isinstance(verdicts, Failure):
+                    shown.problem = verdicts.detail
+                else:
+                    shown.proposed = shown.marks = verdicts
+        self._ready = {shown.place: shown for shown in new}
+        return len(places)
+
+    def _shuffled(self, place: int) -> Shown:
+        item, rng = self.sampler.items[place], random.Random(f"{self._seed} {place}")
+        answers = [rng.sample(group, len(group)) for group in item.unlabelled()]
+        rng.shuffle(answers)
+        return Shown(place, item, answers, marks=[False] * len(answers))
+
+    def mark(self, marks: Sequence[bool] | None, *, save: bool = True) -> None:
+        """Whether each answer on show is right; None to skip. A proposal that stands is the model's label.
+
+        Without `save`, the file is written only when the draw is revised, which happens ever more seldom.
+        """
         shown = self.shown()
         if shown is None or (marks is not None and len(marks) != len(shown.answers)):
             raise InputError("those marks do not fit the question on show")
@@ -78,9 +98,12 @@ class Session:
             shown.item.label(shown.answers[number], correct, by)
         is_revised = self.sampler.advance()
         try:
-            self.store.save(None if is_revised else [shown.place])
+            self.store.update(None if is_revised else [shown.place])
+            if save or is_revised:
+                self.store.save()
         except (OSError, TiebreakError):
             self.sampler.reopen(shown.place)
+            self.store.update([shown.place])
             raise
         self._shown, self.step = None, self.step + 1
 
@@ -91,6 +114,7 @@ class Session:
         before = [candidate.correct for candidate in self.sampler.items[place].record.candidates]
         self.sampler.reopen(place)
         self._shown, self.step = None, self.step + 1
-        self.store.save([place])
+        self.store.update([place])
+        self.store.save()
         if (shown := self.shown()) and any(label is not None for label in before):
             shown.marks = [bool(before[group[0]]) for group in shown.answers]

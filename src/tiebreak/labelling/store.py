@@ -60,12 +60,15 @@ class Store:
     def __init__(self, path: Path, sampler: Sampler) -> None:
         self.path, self._sampler = path, sampler
         self._lines, self._version = [b""] * len(sampler.items), version(path)
+        self.update()
 
-    def save(self, changed: Iterable[int] | None = None) -> None:
+    def update(self, changed: Iterable[int] | None = None) -> None:
         """With no places given, every row has changed."""
         for place in range(len(self._lines)) if changed is None else changed:
             draw = {"version": 1} | self._sampler.draws[place].model_dump(exclude_defaults=True)
             self._lines[place] = json_line(self._sampler.items[place].record.to_dict() | {FIELD: draw})
+
+    def save(self) -> None:
         if version(self.path) not in (self._version, None):
             raise TiebreakError(f"{self.path} was changed by something else, so it was left alone; start again")
         write_lines(self._lines, self.path)

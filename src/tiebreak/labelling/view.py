@@ -1,7 +1,6 @@
 """What the page and the terminal are told. No lineage is tied to an answer, and nothing shows how many give it."""
 
 import json
-import shlex
 from typing import Any
 
 from tiebreak.evaluation.statistics import WORTHWHILE, Comparison
@@ -18,7 +17,7 @@ def state(session: Session) -> dict[str, Any]:
     return {
         "step": session.step,
         "progress": progress(session),
-        "next": shlex.join(["tiebreak", "evaluate", str(session.store.path)]),
+        "next": session.next_command,
         "can_undo": session.sampler.last() is not None,
         "verdict": verdict(standing),
         "intervals": intervals(standing),
@@ -103,5 +102,5 @@ def intervals(standing: Standing | None) -> list[dict[str, Any]]:
 def summary(session: Session) -> str:
     standing, path = session.standing(), str(session.store.path)
     lines = [f"{interval['name']}: {interval['text']}" for interval in intervals(standing)]
-    closing = f"Next: {shlex.join(['tiebreak', 'evaluate', path])}"
+    closing = f"Next: {session.next_command}"
     return "\n".join([f"{path}: {progress(session)}.", *lines, *([verdict(standing), closing] if standing else [])])
