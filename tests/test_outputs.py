@@ -143,7 +143,7 @@ def test_a_run_that_failed_throughout_does_not_block_the_corrected_one(tmp_path)
     [
         (row_of("x"), 300, [256, 44]),
         (row_of(*["x"] * 1000), 3, [1, 1, 1]),
-        (row_of("x", notes="n" * (3 << 20)), 4, [3, 1]),
+        (row_of("x", notes="n" * (3 << 18)), 4, [3, 1]),
         (row_of("x", notes=["\ud800", object()]), 2, [2]),
     ],
 )

@@ -105,8 +105,9 @@ def with_best_rule(selector: Learned, held_out: Scorer, data: TrainingSet) -> Le
     selector = replace(selector, provenance=replace(selector.provenance, findings=findings))
 
     ranker, may_vote = selector.ranker, data.recipe.preset.compares
+    named = next(iter(data.policy.strength), None)
     votes = may_vote and (
-        results["vote"].sum() > results["lineage"].sum() if known.any() else guard_of(data) < FAR_AHEAD
+        results["vote"].sum() > results["lineage"].sum() if known.any() else guard_of(data, named) < FAR_AHEAD
     )
     better: Rule = "vote" if votes else "lineage"
     lead = results["learned"] - results[better]

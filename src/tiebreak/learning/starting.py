@@ -1,6 +1,7 @@
 """Where a fit starts: the built-in weights, adapted to these lineages and this work."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,16 +27,22 @@ def starting_prior(data: TrainingSet) -> Prior | None:
     trust = round(float(np.interp(table.select([FAMILIAR], table.starts[:-1]).mean(), FAMILIAR_SHARES, (0, 1))), 2)
     overlaps = find_overlaps(table, data.choices, lineages)
     clues = strength_clues(table, data.choices, lineages, default, trust, overlaps)
-    weights, far = dict(data.shipped.head_start[pool_kind(lineages)]), _may_be_far_ahead(data, default)
-    weights["default"] *= HINT_WHEN_CLOSE + (1 - HINT_WHEN_CLOSE) * far
-    leads = head_starts(clues, lineages, weights)
-    if default in leads and far:
-        leads[default] = round(leads[default] + far * guard_of(data), 4)
-    return Prior(data.shipped.weights, trust, leads, overlaps)
+    weights = dict(data.shipped.head_start[pool_kind(lineages)])
+    weights["default"] *= HINT_WHEN_CLOSE + (1 - HINT_WHEN_CLOSE) * _may_be_far_ahead(data, default)
+    return Prior(data.shipped.weights, trust, head_starts(clues, lineages, weights), overlaps)
 
 
-def guard_of(data: TrainingSet) -> float:
-    default, lineages = next(iter(data.policy.strength), None), _lineages(data)
+def guarding(prior: Prior, data: TrainingSet, default: str) -> Prior:
+    """With a further head start for the default. One that was only estimated gets it as far as the estimate holds."""
+    share = _may_be_far_ahead(data, default) * (1 if data.policy.strength else prior.trust)
+    if not share or default not in prior.head_starts:
+        return prior
+    lead = round(prior.head_starts[default] + share * guard_of(data, default), 4)
+    return replace(prior, head_starts={**prior.head_starts, default: lead})
+
+
+def guard_of(data: TrainingSet, default: str | None) -> float:
+    lineages = _lineages(data)
     return default_guard(data.table, data.choices, lineages, default) if default in lineages else 0.0
 
 

@@ -21,7 +21,7 @@ from tiebreak.learning.deciding import (
 from tiebreak.learning.model_selection import Goal, best_costly_stage, best_linear_stage
 from tiebreak.learning.outcomes import question_weights
 from tiebreak.learning.planning import learn_plan
-from tiebreak.learning.starting import starting_prior
+from tiebreak.learning.starting import guarding, starting_prior
 from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.logistic import sigmoid
 from tiebreak.ranker.prior import Prior
@@ -44,6 +44,8 @@ def fit_selector(data: TrainingSet, *, plan: bool = True, record: bool = False) 
     """`plan` learns the order of calls. `record` adds what a selector needs only if it is kept."""
     preset, prior = data.recipe.preset, starting_prior(data)
     policy = replace(data.policy, strength=_strength(data, prior))
+    if prior and (data.policy.strength or data.labelled.sum() < LABELS_THAT_ORDER):
+        prior = guarding(prior, data, policy.strength[0])
     trains = splits.halves(data.groups, preset.members, data.recipe.seed)
     weights = question_weights(data, policy, balanced=preset.balanced)
     targets = Targets.of(data.table.sizes, data.labels, weights, data.recipe.seed)
