@@ -1,6 +1,6 @@
 """How much of the headroom is won back with no labels, a few, or all, on the public boards.
 
-usage: python benchmarks/recovery.py BOARDS [targets] [ablation] [review]
+usage: python benchmarks/recovery.py BOARDS [targets] [drawn] [ablation] [review]
 
 No figure comes from weights that saw its models or its questions. Three sets of built-in weights are fitted here, each
 without the boards that it is tested on, and a question is scored only by the half of a set that did not see it. The
@@ -10,6 +10,7 @@ design was developed on the 60% of each board whose prompt hash ends below 6. Th
 import sys
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import fit_weights
@@ -294,6 +295,24 @@ def targets():
         print_row(f"`{name}`", f"{frugal.calls / everything.calls:.1%}", f"{frugal.gain_kept:.1%}")
 
 
+def drawn():
+    """With no labels, on pools of two to four lineages that are drawn at random, and so are mostly unequal."""
+    rng, gains = np.random.default_rng(0), []
+    methods = {
+        "`light`, with the best named as the default": no_labels,
+        "`light`, with no default": no_labels_or_default,
+        "A vote, with the best named as the default": vote,
+        "A lineage taken at random": lambda task: np.array([np.mean(row.labels) for row in task.corpus.rows]),
+    }
+    for board, size, _ in product(LARGE[:2], (2, 3, 4), range(6)):
+        names = sorted(records(board)[0].lineages())
+        pool = task.__wrapped__(" ".join([board, *rng.choice(names, size, replace=False)]))
+        gains.append([100 * (method(pool) - pool.baseline())[pool.reserved].mean() for method in methods.values()])
+    print_head(f"Points on {len(gains)} pools, reserved", "mean", "worst", "best", "pools that lose over 3")
+    for name, each in zip(methods, np.transpose(gains), strict=True):
+        print_row(name, *(f"{figure:+.1f}" for figure in (each.mean(), each.min(), each.max())), (each < -3).sum())
+
+
 def ablation():
     groups = {"small pairs": OWN_PAIRS, "reasoning": ["reasoning"], "science": ["science"], "facts": ["facts"]}
     print_head("All labels, without", *groups)
@@ -349,6 +368,6 @@ def review():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (targets, ablation, review)}
+    parts = {part.__name__: part for part in (targets, drawn, ablation, review)}
     for part in sys.argv[2:] or parts:
         parts[part]()

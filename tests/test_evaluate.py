@@ -464,3 +464,9 @@ def test_no_prompt_or_source_crosses_a_split(rows, seed):
         assert len({(row[side], fold) for row, fold in zip(rows, folds, strict=True)}) == len(
             {row[side] for row in rows}
         )
+
+
+def test_the_next_command_names_a_folder_as_it_was_given(tmp_path):
+    for lineage in ("a", "b"):
+        save(tmp_path / f"{lineage}.jsonl", [{"prompt": f"{n}?", "response": f"#### {lineage}{n}"} for n in range(9)])
+    assert tiebreak.evaluate(tmp_path).next_command == f"tiebreak label {tmp_path}"

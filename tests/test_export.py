@@ -60,6 +60,12 @@ def test_a_selectors_confident_picks_are_exported_and_mostly_right(light_selecto
     assert sum(row["gold"] in row["chosen"][0]["content"] for row in examples) > 0.85 * len(examples)
 
 
+def test_the_rejected_answer_differs_in_the_named_field():
+    replies = [json.dumps({"label": label, "why": why}) for label, why in ("ax", "ay", "az", "bx")]
+    (example,) = tiebreak.export([row_of(*replies[:3]), row_of(*replies)], "dpo", field="label", min_confidence=0.7)
+    assert (example["chosen"][0]["content"], example["rejected"][0]["content"]) == (replies[0], replies[3])
+
+
 def test_the_command_keeps_the_users_columns_and_counts_what_it_leaves_out(cli, tmp_path):
     rows = save(
         tmp_path / "rows.jsonl", [row_of(wrong("9"), right("18"), customer="x"), row_of("1"), row_of(wrong("2"))]

@@ -56,6 +56,23 @@ def test_weak_lineages_do_not_outvote_a_default_that_is_far_ahead(labels):
     assert solved(rows, selector) >= alone(rows, "best") - 3
 
 
+def test_the_lineage_that_looks_far_ahead_is_guarded_when_no_default_is_named(monkeypatch):
+    rows = make_board(400, strengths={"a": 0.55, "best": 0.9, "b": 0.45, "c": 0.3, "d": 0.2}, tell=0)
+    guarded = solved(rows, tiebreak.fit(unlabelled(rows)))
+    monkeypatch.setattr("tiebreak.learning.starting.ESTIMATED_GUARD", 0)
+    assert guarded > solved(rows, tiebreak.fit(unlabelled(rows))) + 8
+
+
+def test_guarding_the_default_makes_no_pick_surer(tmp_path, monkeypatch):
+    rows = unlabelled(make_board(200, strengths={"best": 0.7, "a": 0.55, "b": 0.3, "c": 0.1}))
+    tiebreak.fit(rows, tmp_path / "guarded", default="best")
+    guarded = list(tiebreak.select(rows, tmp_path / "guarded"))
+    monkeypatch.setattr("tiebreak.learning.strength.LARGEST_GUARD", 0)
+    pairs = list(zip(guarded, tiebreak.select(rows, tiebreak.fit(rows, default="best")), strict=True))
+    assert any(one.index != other.index for one, other in pairs)
+    assert all(one.p_correct == pytest.approx(other.p_correct) for one, other in pairs if one.index == other.index)
+
+
 def test_only_the_questions_whose_labels_were_used_are_left_out_of_a_test():
     rows = make_board(60)
     for labelled in (0, 25):

@@ -223,6 +223,21 @@ def test_a_judges_labels_are_recorded_as_model_labelled(answers, upstream, cli):
     assert "model-labelled" in cli("evaluate", labelling.output).out
 
 
+def test_accepting_at_once_labels_what_accepting_one_by_one_does(answers, upstream, tmp_path):
+    judge = upstream(judging(lambda prompt, text: 3 if is_right(prompt, text) else -3)).url
+    for name, counts in (("once", [50]), ("singly", range(1, 51))):
+        with tiebreak.label(answers, tmp_path / f"{name}.jsonl", judge=judge) as labelling:
+            for count in counts:
+                labelling.accept(count)
+    assert len(labelled(tmp_path / "once.jsonl")) == 50
+    assert lines(tmp_path / "once.jsonl") == lines(tmp_path / "singly.jsonl")
+
+
+def test_the_next_command_keeps_the_options(answers):
+    with tiebreak.label(answers, key="builtins:len") as labelling:
+        assert Client(labelling.start()).state["next"] == f"tiebreak evaluate {labelling.output} --key builtins:len"
+
+
 def test_a_judge_that_fails_skips_nothing(answers, upstream):
     script = judging(lambda prompt, text: 1)
     judge = upstream(lambda request: script(request) if "2 + 2" in request.text else 400).url

@@ -63,6 +63,18 @@ def test_a_function_works_in_every_command(mine, cli, tmp_path):
     assert [client.post("/v1/select", json=row).json() for row in test[:5]] == picks[:5]
 
 
+def test_a_gate_takes_a_saved_selector_with_the_users_functions(mine, tmp_path):
+    key, lineages = "my_signals:last_word", {"base": 0.6, "expert": 0.5}
+    tiebreak.fit(make_board(120, strengths=lineages, tell=0.5), "s", signal=mine, key=key)
+    tiebreak.gate.seal(make_board(300, seed=1, strengths=lineages, tell=0.5), "data", parts={"test": 1})
+    fitted = 'train = "data/train.jsonl"\nrecipe = { method = "light" }'
+    protocol = tiebreak.gate.template("ship").replace(fitted, f'path = "s"\nsignal = "{mine}"\nkey = "{key}"')
+    (tmp_path / "protocol.toml").write_text(protocol)
+    tiebreak.gate.freeze("protocol.toml")
+    tiebreak.gate.run("protocol.toml")
+    assert tiebreak.gate.status("protocol.toml").stages == {"test": "passed"}
+
+
 def test_a_saved_selector_imports_nothing_until_it_is_named_again(mine, tmp_path):
     tiebreak.fit(make_board(40), "s", signal=mine, key="my_signals:last_word")
     del sys.modules["my_signals"]

@@ -14,6 +14,8 @@ FAMILIAR_SHARES = (0.5, 0.8)
 the second."""
 HINT_WHEN_CLOSE = 0.4
 """The part of the default's head start that is left once labels show that it is not far ahead."""
+ESTIMATED_GUARD = 1.0
+"""The largest guard, in logits, for a default that the user did not name."""
 IMAGINED_WINS, IMAGINED_LOSSES = 12, 4
 """Before any label, the default is taken to have beaten each rival this often."""
 CLOSE_AND_FAR = (0.55, 0.75)
@@ -33,12 +35,12 @@ def starting_prior(data: TrainingSet) -> Prior | None:
 
 
 def guarding(prior: Prior, data: TrainingSet, default: str) -> Prior:
-    """With a further head start for the default. One that was only estimated gets it as far as the estimate holds."""
-    share = _may_be_far_ahead(data, default) * (1 if data.policy.strength else prior.trust)
-    if not share or default not in prior.head_starts:
+    """With a further head start for the default. One that was only estimated gets less, as it may be the wrong one."""
+    if not (share := _may_be_far_ahead(data, default)):
         return prior
-    lead = round(prior.head_starts[default] + share * guard_of(data, default), 4)
-    return replace(prior, head_starts={**prior.head_starts, default: lead})
+    guard = guard_of(data, default)
+    guard = share * (guard if data.policy.strength else prior.trust * min(guard, ESTIMATED_GUARD))
+    return replace(prior, guards={default: round(guard, 4)} if guard else {})
 
 
 def guard_of(data: TrainingSet, default: str | None) -> float:

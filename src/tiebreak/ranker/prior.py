@@ -68,9 +68,13 @@ class Prior:
     """Each lineage's estimated strength beyond what its replies show, in logits."""
     overlaps: Overlaps = field(default_factory=dict)
     """From 0 to 1: how far two lineages err together, beyond what is usual."""
+    guards: Mapping[str, float] = field(default_factory=dict)
+    """A further head start for the default. It is caution, and no belief that the default is right."""
 
     def quality(self, table: FeatureTable) -> Floats:
-        head_starts = floats([self.head_starts.get(name, 0) for name in table.lineages.tolist()])
+        head_starts = floats(
+            [self.head_starts.get(name, 0) + self.guards.get(name, 0) for name in table.lineages.tolist()]
+        )
         return np.float32(self.trust) * table.select([QUALITY])[:, 0] + head_starts
 
     def corrections(self, batch: Groups, members: int) -> Floats:

@@ -39,7 +39,7 @@ class Ranker:
     def without_lineages(self) -> "Ranker":
         """Without all that it has learned of who writes what, which the user's own trees are bound up with."""
         shared = {gate: weights for gate, weights in self.linear.weights.items() if not gate.startswith("lineage.")}
-        prior = replace(self.prior, head_starts={}, overlaps={}) if self.prior else None
+        prior = replace(self.prior, head_starts={}, overlaps={}, guards={}) if self.prior else None
         linear = replace(self.linear, weights=shared, vocabulary=None)
         return replace(self, linear=linear, prior=prior, forest=None if self.mix else self.forest)
 
@@ -68,6 +68,12 @@ class Scorer:
         scorer = replace(self, ranker=replace(self.ranker, mix=mix, forest=forest))
         vars(scorer)["quality"] = self.quality
         return scorer
+
+    def unguarded(self) -> "Scorer":
+        prior = self.ranker.prior
+        if not (prior and prior.guards):
+            return self
+        return Scorer(replace(self.ranker, prior=replace(prior, guards={})), self.table, self.held_out)
 
     @cached_property
     def allowed(self) -> Flags:

@@ -120,16 +120,21 @@ class Ranking(SignalSelector):
             return [self.evidence(question, None) for question in questions]
         scorer, asked = self.completed(scorer, groups, contested)
         scores = scorer.score(groups, asked)
+        # With no labels to calibrate them, chances that held the default's guard would be far too sure.
+        believed = scorer.unguarded().score(groups, asked) if self.calibration.basis == "estimate" else scores
         table, results = scorer.table, list[Evidence | Failure]()
         parts = [(signal.cost, table.signals[signal.name]) for signal in self.signals if signal.name in table.signals]
         parts = [(cost, part) for cost, part in parts if part.failures or part.remarks]
         # With no labels, the built-in weights are all that it has, and they cannot speak for work that they never saw.
         lost = (table.select([FAMILIAR])[:, 0] == 0) & (self.calibration.basis == "estimate") & (not self.has_verifier)
-        for group, question, scored, is_asked in zip(groups, questions, scores, asked.tolist(), strict=True):
+        for group, question, scored, belief, is_asked in zip(groups, questions, scores, believed, asked, strict=True):
             index, used = table.question_index[group[0]], [part for cost, part in parts if is_asked or cost == "free"]
             failure = next((part.failures[index] for part in used if index in part.failures), None)
             remarks = [remark for part in used for remark in part.remarks.get(index, ())]
-            results.append(failure or self.evidence(question, scored, remarks, votes=lost[group[0]]))
+            evidence = self.evidence(question, scored, remarks, votes=lost[group[0]])
+            if belief is not scored:
+                evidence = replace(evidence, p_correct=self.calibration.chances(belief.logits))
+            results.append(failure or evidence)
         return results
 
     def evidence(
