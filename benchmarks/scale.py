@@ -1,6 +1,6 @@
 """Time and peak memory of each command, from small inputs to ten times a board.
 
-usage: python benchmarks/scale.py BOARD [picking] [others] [million]
+usage: python benchmarks/scale.py BOARD [picking] [others] [together] [million]
 
 With no part named, it runs the first two. Endpoints are a server on loopback that answers at once.
 """
@@ -16,11 +16,12 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 from urllib.request import Request, urlopen
 
+import psutil
 from load import replay, start_server
 
 import tiebreak
@@ -185,6 +186,20 @@ def others(rows, folder):
         print(f"| {name} | {columns[0][name]} | {columns[1][name]} |")
 
 
+def together(rows, folder):
+    """The peak of all a command's processes, with shared pages counted once. Watching slows it, so it is not timed."""
+    data, selector = save(repeated(rows, 10 * len(rows)), folder / "rows.jsonl"), folder / "selector"
+    for arguments in (("evaluate",), ("fit", "-o", selector), ("select", "--selector", selector)):
+        line, peak = [sys.executable, "-m", "tiebreak", *arguments, data], 0
+        with psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+            while run.poll() is None:
+                with suppress(psutil.NoSuchProcess):
+                    peak = max(peak, sum(each.memory_full_info().pss for each in (run, *run.children())))
+                time.sleep(0.1)
+        assert run.returncode == 0
+        print(f"{arguments[0]} on {10 * len(rows):,} questions: {peak >> 20:,} MB in all")
+
+
 def million(_, folder):
     for count in (10_000, 1_000_000):
         rows = ({"id": n, "prompt": "?", "candidates": [f"#### {n % k}" for k in (2, 3, 5)]} for n in range(count))
@@ -196,4 +211,4 @@ if __name__ == "__main__":
     board = [record.to_dict() for record in tiebreak.read(sys.argv[1])]
     for part in sys.argv[2:] or ("picking", "others"):
         with tempfile.TemporaryDirectory() as scratch:
-            {"picking": picking, "others": others, "million": million}[part](board, Path(scratch))
+            {"picking": picking, "others": others, "together": together, "million": million}[part](board, Path(scratch))

@@ -24,6 +24,18 @@ def test_a_batch_ends_at_its_size_or_its_load():
 
 
 @needs_forks
+@pytest.mark.parametrize(("pages", "forks"), [(1 << 40, True), (1 << 10, False)])
+def test_it_forks_only_while_there_is_memory_to_spare(pages, forks):
+    program = f"""
+import os
+from tiebreak.parallel import map_in_forks
+os.sysconf = lambda name, real=os.sysconf: {pages} if name == "SC_PHYS_PAGES" else real(name)
+print(os.getpid() not in list(map_in_forks(lambda _: os.getpid(), range(4))))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == str(forks)
+
+
+@needs_forks
 def test_results_are_the_same_on_one_core_and_on_all(tmp_path):
     rows, every = save(tmp_path / "rows.jsonl", make_board(700, tell=0.7)), os.sched_getaffinity(0)
     results = []

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -17,6 +18,8 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_WORKERS = 8
+"""A container may see all its host's cores and memory, and have the use of few."""
 _work: list[Callable[[Any], Any]] = []
 
 
@@ -37,21 +40,28 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def _workers() -> int:
+    """A fork is safe only on Linux, and while no other thread could hold a lock."""
+    if sys.platform != "linux" or threading.active_count() > 1 or multiprocessing.current_process().daemon:
+        return 1
+    # Each may grow as large as this process is, and together they get half of the machine's memory.
+    held = int(Path("/proc/self/statm").read_text().split()[1])
+    return max(1, min(cores(), MOST_WORKERS, os.sysconf("SC_PHYS_PAGES") // (2 * held)))
+
+
 def map_in_forks(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, in forked processes, which share all that `work` refers to. Only items and results are pickled.
 
-    A fork is safe only on Linux, and while no other thread could hold a lock. Otherwise the work is done here.
-    Either way each item gets one thread, so the results are the same.
+    With one worker, the work is done here. Either way each item gets one thread, so the results are the same.
     """
     rest = iter(items)
-    first, libraries = list(islice(rest, cores())), ThreadpoolController()
-    is_safe = sys.platform == "linux" and threading.active_count() == 1 and not multiprocessing.current_process().daemon
+    first, libraries = list(islice(rest, _workers())), ThreadpoolController()
 
     def on_one_thread(item: Item) -> Result:
         with libraries.limit(limits=1):
             return work(item)
 
-    if len(first) < 2 or not is_safe:
+    if len(first) < 2:
         yield from map(on_one_thread, chain(first, rest))
         return
     pool = ProcessPoolExecutor(len(first), multiprocessing.get_context("fork"), _start, (on_one_thread,))
