@@ -6,10 +6,11 @@ import pytest
 from support import COMMAND, make_board, save, wait_until
 
 from tiebreak import TiebreakError
-from tiebreak.parallel import batched, cores
+from tiebreak.parallel import batched
 from tiebreak.records.io.overwriting import claimed
 
-needs_forks = pytest.mark.skipif(sys.platform != "linux" or cores() < 2, reason="nothing is forked here")
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+needs_forks = pytest.mark.skipif(CORES < 2, reason="nothing is forked here")
 
 
 def printed(*arguments, on):
@@ -50,7 +51,7 @@ def test_results_are_the_same_on_one_core_and_on_all(tmp_path):
 
 @needs_forks
 def test_a_killed_runs_workers_do_not_keep_its_output(tmp_path):
-    output, rows = tmp_path / "picks.jsonl", save(tmp_path / "rows.jsonl", make_board(256 * (cores() + 3)))
+    output, rows = tmp_path / "picks.jsonl", save(tmp_path / "rows.jsonl", make_board(256 * (CORES + 3)))
 
     def has_workers():
         with open(f"/proc/{run.pid}/task/{run.pid}/children") as children:

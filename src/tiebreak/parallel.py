@@ -36,17 +36,13 @@ def batched(items: Iterable[Item], size: int, load: Callable[[Item], float] = la
         yield batch
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def _workers() -> int:
     """A fork is safe only on Linux, and while no other thread could hold a lock."""
     if sys.platform != "linux" or threading.active_count() > 1 or multiprocessing.current_process().daemon:
         return 1
     # Each may grow as large as this process is, and together they get half of the machine's memory.
     held = int(Path("/proc/self/statm").read_text().split()[1])
-    return max(1, min(cores(), MOST_WORKERS, os.sysconf("SC_PHYS_PAGES") // (2 * held)))
+    return max(1, min(len(os.sched_getaffinity(0)), MOST_WORKERS, os.sysconf("SC_PHYS_PAGES") // (2 * held)))
 
 
 def map_in_forks(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

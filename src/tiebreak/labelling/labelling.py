@@ -66,12 +66,11 @@ class Labelling:
         session, failures = self._session, 0
         if session.judge is None:
             raise InputError("--accept takes a judge's labels; add --judge MODEL")
-        wanted, ready = min(count - session.sampler.done, session.sampler.remaining), 0
+        wanted = min(count - session.sampler.done, session.sampler.remaining)
         with progress("Labelling", wanted) as advance, ExitStack() as ending:
             ending.callback(session.store.save)
             for done in range(wanted):
-                ready = (ready or session.prepare(min(JUDGED_AT_ONCE, wanted - done))) - 1
-                shown = session.shown()
+                shown = session.shown(ahead=min(JUDGED_AT_ONCE, wanted - done))
                 assert shown is not None
                 session.mark(shown.proposed, save=False)
                 failures = failures + 1 if shown.proposed is None else 0

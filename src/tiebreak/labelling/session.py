@@ -57,17 +57,16 @@ class Session:
     def standing(self) -> Standing | None:
         return standing(self.sampler.items, self._groups, self.sampler.lineages, self.sampler.sample())
 
-    def shown(self) -> Shown | None:
+    def shown(self, ahead: int = 1) -> Shown | None:
+        """If the judge has yet to read it, it reads up to `ahead` questions at once."""
         if self._shown is None and (place := self.sampler.next) is not None:
             if place not in self._ready:
-                self.prepare(1)
+                self._ready = self._prepared(self.sampler.upcoming(ahead))
             self._shown = self._ready.pop(place)
         return self._shown
 
-    def prepare(self, count: int) -> int:
-        """Have the judge read up to so many questions at once, as far as their order is settled. Says how many."""
-        places = self.sampler.upcoming(count)
-        new = [self._shuffled(place) for place in places if not (self._shown and self._shown.place == place)]
+    def _prepared(self, places: list[int]) -> dict[int, Shown]:
+        new = [self._shuffled(place) for place in places]
         if self.judge:
             questions = [shown.item.question.among(tuple(group[0] for group in shown.answers)) for shown in new]
             for shown, verdicts in zip(new, self.judge.verdicts(questions), strict=True):
@@ -75,8 +74,7 @@ class Session:
                     shown.problem = verdicts.detail
                 else:
                     shown.proposed = shown.marks = verdicts
-        self._ready = {shown.place: shown for shown in new}
-        return len(places)
+        return {shown.place: shown for shown in new}
 
     def _shuffled(self, place: int) -> Shown:
         item, rng = self.sampler.items[place], random.Random(f"{self._seed} {place}")

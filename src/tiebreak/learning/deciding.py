@@ -15,11 +15,11 @@ from tiebreak.ranker.calibration import Basis, Calibration, platt
 from tiebreak.ranker.familiarity import KnownKinds
 from tiebreak.ranker.learned import Learned
 from tiebreak.ranker.ranker import Ranker, Scorer
-from tiebreak.ranker.ranking import Rule
+from tiebreak.ranker.ranking import Rule, rows_of
 from tiebreak.ranker.review import Coverage
-from tiebreak.selection.commit import Decision, commit, settle
+from tiebreak.selection.commit import commit, settle
 from tiebreak.selection.drift import MEANINGS, marks
-from tiebreak.signals.table import Flags, Group, Integers
+from tiebreak.signals.table import Flags, Integers
 
 COMPARING_MARGIN = 0.01
 """A ranker that compares knows each lineage's strength, so it needs little more than a guard against noise."""
@@ -33,10 +33,6 @@ KEEP_ERRORS = 0.5
 """The lead that keeps any other ranker. It is low because half an ensemble makes each estimate."""
 FAR_AHEAD = 1.5
 """From this guard on, a vote is likely to lose to the default, so with no labels it is not taken."""
-
-
-def _rows_of(groups: Sequence[Group], decisions: Sequence[Decision]) -> Integers:
-    return np.array([group[decision.index] for group, decision in zip(groups, decisions, strict=True)], dtype=np.int64)
 
 
 def calibrated(selector: Learned, held_out: Scorer, data: TrainingSet) -> Learned:
@@ -62,7 +58,7 @@ def calibrated(selector: Learned, held_out: Scorer, data: TrainingSet) -> Learne
     risks, picks = np.array([scored.risk for scored in scores]), {}
     for margin in MARGINS:
         policy = replace(selector.policy, margin=margin)
-        picks[margin] = _rows_of(groups, [commit(*pair, policy) for pair in zip(questions, evidence, strict=True)])
+        picks[margin] = rows_of(groups, [commit(*pair, policy) for pair in zip(questions, evidence, strict=True)])
 
     def merit(setting: tuple[float, float]) -> float:
         """Answers gained, less half a standard error, so a looser rule has to earn its place."""
@@ -158,7 +154,7 @@ def with_held_out_record(selector: Learned, held_out: Scorer, data: TrainingSet)
     provenance = replace(
         selector.provenance, shares={name: round(counts[name] / len(decisions), 4) for name in MEANINGS}
     )
-    labels = data.labels[_rows_of(data.choices, decisions)]
+    labels = data.labels[rows_of(data.choices, decisions)]
     chances = np.array([decision.p_correct or 0 for decision in decisions])
     used = _fair_sample(data, ~np.isnan(labels)) if data.label_kind == "correct" else []
     calibration = replace(selector.calibration, coverage=Coverage.of(chances[used], labels[used]))

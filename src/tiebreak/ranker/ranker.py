@@ -69,10 +69,12 @@ class Scorer:
         vars(scorer)["quality"] = self.quality
         return scorer
 
-    def unguarded(self) -> "Scorer":
+    @cached_property
+    def unguarded(self) -> "Scorer | None":
+        """The same without the default's guard, if it has one."""
         prior = self.ranker.prior
         if not (prior and prior.guards):
-            return self
+            return None
         return Scorer(replace(self.ranker, prior=replace(prior, guards={})), self.table, self.held_out)
 
     @cached_property

@@ -1,6 +1,6 @@
 """The heart of a fitted selector: the ranker's scores, calibrated, under the commit rule."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
@@ -86,7 +86,7 @@ class Ranking(SignalSelector):
         asked = [groups[index] for index in contested], [questions[index] for index in contested]
         weighed = iter(self._weigh(scorer, *asked, np.ones(len(contested), dtype=bool)) if contested else ())
         decisions = (done or self.conclude(q, next(weighed)) for q, done in zip(questions, settled, strict=True))
-        return np.array([group[d.index] for group, d in zip(groups, decisions, strict=True)], dtype=np.int64)
+        return rows_of(groups, decisions)
 
     def _tables(self, questions: Sequence[Question]) -> Iterator[FeatureTable]:
         for batch in batched(questions, MOST_PAIRS, lambda question: len(question.replies) ** 2 / MOST_PAIRS):
@@ -121,7 +121,8 @@ class Ranking(SignalSelector):
         scorer, asked = self.completed(scorer, groups, contested)
         scores = scorer.score(groups, asked)
         # With no labels to calibrate them, chances that held the default's guard would be far too sure.
-        believed = scorer.unguarded().score(groups, asked) if self.calibration.basis == "estimate" else scores
+        unguarded = scorer.unguarded if self.calibration.basis == "estimate" else None
+        believed = unguarded.score(groups, asked) if unguarded else scores
         table, results = scorer.table, list[Evidence | Failure]()
         parts = [(signal.cost, table.signals[signal.name]) for signal in self.signals if signal.name in table.signals]
         parts = [(cost, part) for cost, part in parts if part.failures or part.remarks]
@@ -132,7 +133,7 @@ class Ranking(SignalSelector):
             failure = next((part.failures[index] for part in used if index in part.failures), None)
             remarks = [remark for part in used for remark in part.remarks.get(index, ())]
             evidence = self.evidence(question, scored, remarks, votes=lost[group[0]])
-            if belief is not scored:
+            if unguarded:
                 evidence = replace(evidence, p_correct=self.calibration.chances(belief.logits))
             results.append(failure or evidence)
         return results
@@ -169,3 +170,7 @@ class Ranking(SignalSelector):
         scores = scorer.score(groups, asked)
         rows = [situation(q, self.calibration.chances(s.logits)) for q, s in zip(questions, scores, strict=True)]
         return np.array(rows, dtype=np.float32)
+
+
+def rows_of(groups: Sequence[Group], decisions: Iterable[Decision]) -> Integers:
+    return np.array([group[decision.index] for group, decision in zip(groups, decisions, strict=True)], dtype=np.int64)
